@@ -1,0 +1,1 @@
+"""Knows where each tenant's database lives; creates, adopts and moves them."""

@@ -1,0 +1,260 @@
+"""Copying a fenced database: its own DDL, a binary stream per table, then indexes and checks."""
+
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future
+from functools import partial
+
+from tenancy.engines.base import Artifact, Clone, CloneRequest, Observer, TableProgress
+from tenancy.engines.postgres import (
+    catalog,
+    dump,
+    fence,
+    large_objects,
+    provision,
+    restore,
+    roles,
+    sequences,
+    transfer,
+)
+from tenancy.engines.postgres.catalog import Table
+from tenancy.engines.postgres.checksum import checksum
+from tenancy.engines.postgres.connection import EXACT, UNHINDERED, Server, Session
+from tenancy.engines.postgres.dump import Entry
+from tenancy.engines.postgres.inventory import read_inventory, read_owners
+from tenancy.engines.postgres.preflight import missing_tablespaces
+from tenancy.engines.postgres.workers import Crew
+from tenancy.engines.verification import Checksum, require_equal_rows, require_equal_schemas
+from tenancy.errors import VerificationFailed
+
+# Nothing here has to be durable until `provision.publish`, which waits for all of it.
+LOADING = EXACT | {"synchronous_commit": "off", "maintenance_work_mem": "256MB"}
+# Stands for the large objects in a list of tables.
+LARGE_OBJECTS = Table(large_objects.LABEL, "", (), 0, 0)
+
+
+class PostgresClone(Clone):
+    def __init__(
+        self,
+        source: Server,
+        target: Server,
+        fenced: Artifact,
+        request: CloneRequest,
+        observer: Observer,
+    ) -> None:
+        self.source, self.target = source, target
+        self.fence, self.request, self.observer = fenced, request, observer
+        self.staging = provision.staging_name(fenced.token)
+        self.progress: dict[str, TableProgress] = {}
+        self.source_sums: dict[str, Checksum] = {}
+        self.crew = Crew(2 * request.parallelism, self._tick)
+
+    def read_source(self) -> None:
+        name = fence.fenced_name(self.fence)
+        self.database = self.source.require(name)
+        program = dump.choose_program(self.source.admin.major, self.target.admin.major)
+        # Open only while we connect, and under a name that no client knows.
+        self.source.allow_connections(name, True)
+        self.readers = self._connect(self.source, name, EXACT)
+        reader = self.readers[0]
+        tablespaces = not missing_tablespaces(reader, self.target)
+        script = dump.run_pg_dump(program, self.source, name, tablespaces)
+        self.source.allow_connections(name, False)
+        self.source.evict(self.database.oid, sparing=self.readers)
+
+        self.dump = dump.parse(script.decode(reader.encoding), name, self.staging)
+        self.contents = catalog.read_contents(reader)
+        self.owners = read_owners(reader)
+        self.search_path = restore.tenant_search_path(reader, self.request.login.user)
+        self.tables = list(self.contents.tables)
+        self.progress = {
+            each.label: TableProgress(each.label, each.estimate) for each in self.tables
+        }
+        if objects := large_objects.count(reader):
+            self.tables.insert(0, LARGE_OBJECTS)
+            self.progress[LARGE_OBJECTS.label] = TableProgress(LARGE_OBJECTS.label, objects)
+
+    def create_target(self) -> None:
+        plan = roles.plan_roles(
+            self.source, self.target, self.database.oid, self.owners, self.request
+        )
+        roles.create_missing(self.target, plan, self.request.login)
+        provision.stage(self.target, self.request.database, self.dump.create_options)
+        self.target.admin.run(self.dump.ownership, "giving the database to its owner")
+        self.writers = self._connect(self.target, self.staging, LOADING)
+
+    def copy_schema(self) -> None:
+        reader, writer = self.readers[0], self.writers[0]
+        if not reader.value("SELECT to_regnamespace('public') IS NOT NULL"):
+            writer.run("DROP SCHEMA public")
+        borrowers = [] if self.target.account.rolsuper else self.owners
+        entries = restore.with_extension_owners(reader, writer, self.dump.before_data)
+        self.loans = restore.lend_create(writer, "DATABASE", borrowers)
+        self._restore([entry for entry in entries if entry.kind == "SCHEMA"])
+        self.loans += restore.lend_create(writer, "SCHEMA", borrowers)
+        self._restore([entry for entry in entries if entry.kind != "SCHEMA"])
+
+    def copy_rows(self) -> None:
+        # A check constraint may call a function whose body leaves names unqualified.
+        for writer in self.writers:
+            writer.run(f"SET search_path = {self.search_path}")
+        self.crew.run(list(zip(self.readers, self.writers, strict=True)), self.tables, self._copy)
+        for writer in self.writers:
+            writer.run("RESET search_path")
+
+        rest = self._build_indexes(self.dump.after_data)
+        # The source has nothing else to do, and from here on the target's work is less parallel.
+        self.summing = self._start_checksums(self.readers, self.source_sums)
+        rest = self._add_foreign_keys(rest)
+        self._finish_schema(rest)
+
+    def copy_sequences(self) -> int:
+        self.crew.finish(self.summing)
+        self.sequences = sequences.read_sequences(self.readers[0], self.contents.sequences)
+        sequences.write_sequences(self.writers[0], self.sequences)
+        return len(self.sequences)
+
+    def verify(self) -> dict[str, int]:
+        target_sums: dict[str, Checksum] = {}
+        self.crew.finish(self._start_checksums(self.writers, target_sums))
+        require_equal_rows(self.source_sums, target_sums)
+
+        schemas: dict[Session, dict[str, object]] = {}
+
+        def read_schema(session: Session, _: object) -> None:
+            counters = sequences.read_sequences(session, self.contents.sequences)
+            schemas[session] = read_inventory(session) | {
+                f"the value of sequence {name}": value for name, value in counters.items()
+            }
+
+        reader, writer = self.readers[0], self.writers[0]
+        self.crew.finish(
+            [
+                *self.crew.start([reader], [0], read_schema),
+                *self.crew.start([writer], [0], read_schema),
+            ]
+        )
+        require_equal_schemas(schemas[reader], schemas[writer])
+        for view in self.contents.materialized_views:
+            if checksum(reader, view) != checksum(writer, view):
+                self.observer.warn(
+                    f"Materialized view {view.label} was out of date on the source. "
+                    "On the target it holds what its query returns now."
+                )
+        return {table.label: target_sums[table.label].rows for table in self.contents.tables}
+
+    def publish(self) -> None:
+        for session in [*self.readers, *self.writers]:
+            session.close()
+        provision.publish(self.target, self.request.database)
+        if self.request.login.password is not None:
+            self.target.connect(
+                self.request.database, settings={}, login=self.request.login
+            ).close()
+        if not fence.holds(self.source, self.fence):
+            raise VerificationFailed(
+                "the source was reopened by hand during the move, so it may hold newer writes."
+            )
+
+    def close(self) -> None:
+        # A session may be closed only once no thread is using it.
+        self.source.interrupt()
+        self.target.interrupt()
+        self.crew.close()
+
+    def _connect(self, server: Server, database: str, settings: dict[str, str]) -> list[Session]:
+        # In the database's own encoding, no value is converted on its way.
+        return [
+            server.connect(database, self.database.charset, settings)
+            for _ in range(self.request.parallelism)
+        ]
+
+    def _tick(self) -> None:
+        self.observer.tick(self.progress.values())
+
+    def _copy(self, pair: tuple[Session, Session], table: Table) -> None:
+        if table is LARGE_OBJECTS:
+            large_objects.copy(*pair, self.progress[table.label])
+        else:
+            transfer.copy_table(*pair, table, self.progress[table.label])
+
+    def _start_checksums(
+        self, sessions: list[Session], into: dict[str, Checksum]
+    ) -> list[Future[None]]:
+        def measure(session: Session, table: Table) -> None:
+            into[table.label] = (
+                large_objects.checksum(session)
+                if table is LARGE_OBJECTS
+                else checksum(session, table)
+            )
+
+        return self.crew.start(sessions, self.tables, measure)
+
+    def _run(self, sessions: list[Session], batches: Iterable[Sequence[Entry]]) -> None:
+        self.crew.run(sessions, batches, partial(restore.run_entries, search_path=self.search_path))
+
+    def _restore(self, entries: Sequence[Entry]) -> None:
+        """In pg_dump's order, which respects every dependency."""
+        self._run(self.writers[:1], restore.batches(entries))
+
+    def _build_indexes(self, entries: list[Entry]) -> list[Entry]:
+        """Build the plain tables' indexes side by side, and return the other entries."""
+        sizes = {table.name: table.size for table in self.contents.tables if not table.through_root}
+        indexes, rest = [], []
+        for entry in entries:
+            independent = entry.kind in ("INDEX", "CONSTRAINT") and entry.table in sizes
+            (indexes if independent else rest).append(entry)
+        # Adding a constraint locks out the table's other indexes, so all of those go first.
+        indexes.sort(key=lambda entry: (entry.kind == "INDEX", -sizes[entry.table or ""]))
+        self._run(self.writers, ([entry] for entry in indexes))
+        return rest
+
+    def _add_foreign_keys(self, entries: list[Entry]) -> list[Entry]:
+        """Restore up to the last foreign key, analyse, and return the entries that follow."""
+        count = 1 + max(
+            (n for n, entry in enumerate(entries) if entry.kind in ("FK CONSTRAINT", "STATISTICS")),
+            default=-1,
+        )
+        large = {
+            table.name
+            for table in self.contents.tables
+            if table.size >= transfer.FREEZE_FROM_BYTES and not table.through_root
+        }
+        work = {
+            name: [Entry("statistics for", name, f"ANALYZE {name};")]
+            for name in self.contents.to_analyse
+        }
+        first = []
+        for entry in entries[:count]:
+            validated = not entry.sql.endswith("NOT VALID;")
+            if entry.kind == "FK CONSTRAINT" and validated and entry.table in large & work.keys():
+                entry, validation = restore.without_validation(entry)
+                work[entry.table or ""].append(Entry(entry.kind, entry.name, validation))
+            first.append(entry)
+        self._restore(first)
+        self._run(self.writers, work.values())
+        return entries[count:]
+
+    def _finish_schema(self, entries: list[Entry]) -> None:
+        # Event triggers come last, or our own statements would fire them.
+        kinds = [entry.kind for entry in entries]
+        triggers = kinds.index("EVENT TRIGGER") if "EVENT TRIGGER" in kinds else len(entries)
+        grants = next((n for n, kind in enumerate(kinds) if "ACL" in kind), triggers)
+        refresh = "MATERIALIZED VIEW DATA"
+
+        def between(start: int, end: int | None) -> list[Entry]:
+            return [entry for entry in entries[start:end] if entry.kind != refresh]
+
+        self._restore(between(0, grants))
+        if self.loans:
+            self.writers[0].run(self.loans)
+        self._restore(between(grants, triggers) + self.dump.properties)
+        if refreshes := [entry for entry in entries if entry.kind == refresh]:
+            # Under the database's own settings: a view's query may depend on its time zone.
+            session = self.target.connect(self.staging, self.database.charset, UNHINDERED)
+            analyses = [
+                Entry("statistics for", view.label, f"ANALYZE {view.name};")
+                for view in self.contents.materialized_views
+            ]
+            self._run([session], ([entry] for entry in refreshes + analyses))
+            session.close()
+        self._restore(between(triggers, None))

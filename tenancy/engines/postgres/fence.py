@@ -1,0 +1,90 @@
+"""The fence: the database refuses connections and, while it is being read, has another name.
+
+Read-only defaults and connection limits can be overridden by a client. These cannot, not even by
+a superuser, and they survive a restart.
+"""
+
+import time
+
+from psycopg.errors import ObjectInUse
+
+from tenancy.engines.base import RESERVED_PREFIX, Artifact
+from tenancy.engines.postgres.connection import Server, ident
+from tenancy.engines.verification import some
+from tenancy.errors import EngineError
+
+ATTEMPTS = 3
+
+
+def fenced_name(fence: Artifact) -> str:
+    return f"{RESERVED_PREFIX}{fence.token}-source"
+
+
+def prepared_transactions(server: Server, database: str, older_than_seconds: int = 0) -> list[str]:
+    return server.admin.column(
+        """SELECT quote_literal(gid) FROM pg_prepared_xacts
+           WHERE database = %s AND prepared <= clock_timestamp() - make_interval(secs => %s)""",
+        [database, older_than_seconds],
+    )
+
+
+def prepared_message(database: str, transactions: list[str]) -> str:
+    return (
+        f'database "{database}" has a prepared transaction ({some(transactions)}) that could '
+        "commit after the copy. Finish it with COMMIT PREPARED or ROLLBACK PREPARED."
+    )
+
+
+def raise_fence(server: Server, fence: Artifact) -> None:
+    assert fence.identity
+    for attempts_left in reversed(range(ATTEMPTS)):
+        server.allow_connections(fence.name, False)
+        server.evict(fence.identity)
+        if prepared := prepared_transactions(server, fence.name):
+            if not attempts_left:
+                raise EngineError(prepared_message(fence.name, prepared))
+            # Its coordinator can finish it only from inside the database.
+            server.allow_connections(fence.name, True)
+            time.sleep(0.5)
+            continue
+        try:
+            # The rename is also the proof: PostgreSQL refuses it while any session remains.
+            server.rename(fence.name, fenced_name(fence))
+            return
+        except EngineError as error:
+            # A client that was logging in as the door closed shows up only afterwards.
+            if not attempts_left or not isinstance(error.__cause__, ObjectInUse):
+                raise
+
+
+def holds(server: Server, fence: Artifact) -> bool:
+    database = server.find(fenced_name(fence))
+    return bool(database and database.oid == fence.identity and not database.datallowconn)
+
+
+def keep(server: Server, fence: Artifact) -> None:
+    """Give the database its name back, closed to everyone."""
+    if database := server.find(fenced_name(fence)):
+        server.allow_connections(database.datname, False)
+        server.evict(database.oid)
+        server.rename(database.datname, fence.name)
+
+
+def lift(server: Server, fence: Artifact) -> None:
+    keep(server, fence)
+    database = server.find(fence.name)
+    if database and database.oid == fence.identity and not database.datallowconn:
+        server.allow_connections(fence.name, True)
+
+
+def drop(server: Server, fence: Artifact) -> None:
+    database = server.find(fenced_name(fence)) or server.find(fence.name)
+    if not database or database.oid != fence.identity:
+        return
+    if database.datallowconn:
+        raise EngineError(
+            f'database "{database.datname}" on server "{server.name}" was reopened by hand and '
+            "may be in use, so it was not dropped. Drop it by hand if you are sure."
+        )
+    server.evict(database.oid)
+    server.admin.run(f"DROP DATABASE {ident(database.datname)}")

@@ -1,0 +1,1 @@
+"""SQLite: a server is a folder, and a database is a file in it."""

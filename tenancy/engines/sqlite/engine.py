@@ -1,0 +1,125 @@
+import sqlite3
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any, Self
+
+from tenancy.engines.base import (
+    Address,
+    Artifact,
+    Clone,
+    CloneRequest,
+    DatabaseInfo,
+    Engine,
+    Findings,
+    Login,
+    Observer,
+    ServerInfo,
+    Supervisor,
+)
+from tenancy.engines.sqlite import fence, preflight, provision
+from tenancy.engines.sqlite.clone import SqliteClone
+from tenancy.engines.sqlite.connection import Server, uri, with_side_files
+from tenancy.errors import EngineError
+
+
+class SqliteEngine(Engine):
+    has_accounts = False
+
+    def __init__(self, address: Address, supervisor: Supervisor) -> None:
+        super().__init__(address, supervisor)
+        self.server = Server(address, supervisor)
+
+    def close(self) -> None:
+        """No file is held open between calls."""
+
+    def interrupt(self) -> None:
+        self.server.interrupted = True
+
+    def end_earlier_sessions(self) -> None:
+        """SQLite cannot. `Server.write` keeps a stalled attempt from acting instead."""
+
+    def describe(self) -> ServerInfo:
+        folder = self.server.path("any").parent
+        return ServerInfo(f"SQLite {sqlite3.sqlite_version}", str(folder.stat().st_ino))
+
+    def is_same_server(self, other: Self) -> bool:
+        with self.server.translated():
+            return self.server.folder.samefile(other.server.folder)
+
+    def is_database(self, database: str, query: Callable[[str], Any]) -> bool:
+        file = query("SELECT file FROM pragma_database_list WHERE name = 'main'")
+        return bool(file) and Path(file).samefile(self.server.path(database))
+
+    def exists(self, database: str) -> bool:
+        # A stray WAL or journal would be replayed into the new file.
+        return any(
+            path.exists() or path.is_symlink()
+            for path in with_side_files(self.server.path(database))
+        )
+
+    def inspect(self, database: str, login: Login) -> DatabaseInfo:
+        path = self.server.path(database)
+        where = f'database "{database}" on server "{self.address.name}"'
+        # By listing, so that a file system that ignores letter case gives a file one name only.
+        if path not in path.parent.iterdir():
+            raise EngineError(f"{where} does not exist. Name a file inside {path.parent}.")
+        if path.is_symlink() or (path.is_file() and path.stat().st_nlink > 1):
+            raise EngineError(
+                f"{where} is a link, or has another, so one file could become two tenants. "
+                "Give the file a single name."
+            )
+        with self.server.open(database) as connection:
+            if fence.triggers(connection):
+                raise EngineError(
+                    f"{where} is fenced, like a copy that a move left. "
+                    "To use it, drop its triggers whose names start with xolo-job-."
+                )
+        return DatabaseInfo("", [])
+
+    def connection_settings(self, database: str, login: Login) -> dict[str, Any]:
+        return {
+            "ENGINE": "django.db.backends.sqlite3",
+            "NAME": uri(self.server.folder / database),
+            "OPTIONS": {"timeout": 20, "transaction_mode": "IMMEDIATE"},
+        }
+
+    def database_name(self, slug: str) -> str:
+        return f"{slug}.sqlite3"
+
+    def create_database(self, database: str, login: Login) -> None:
+        with self.server.open(provision.stage(self.server, database)) as connection:
+            connection.execute("PRAGMA journal_mode = WAL")
+        provision.publish(self.server, database)
+
+    def keep_database(self, created: Artifact) -> None:
+        provision.keep(self.server, created)
+
+    def discard_database(self, created: Artifact) -> None:
+        provision.discard(self.server, created)
+
+    def drop_roles(self, created: Collection[Artifact], in_use: Collection[str]) -> set[str]:
+        return set()
+
+    def fence(self, database: str) -> Artifact:
+        fence.raise_fence(self.server, database)
+        return Artifact(self.supervisor.token, database)
+
+    def lift_fence(self, fenced: Artifact) -> None:
+        fence.lift(self.server, fenced)
+
+    def keep_fenced(self, fenced: Artifact) -> None:
+        """The triggers stay in the file."""
+
+    def drop_fenced(self, fenced: Artifact) -> None:
+        fence.drop(self.server, fenced)
+
+    def preflight(self, target: Self, request: CloneRequest, findings: Findings) -> None:
+        preflight.check(self.server, target.server, request.database, findings)
+
+    def clone(
+        self, target: Self, fenced: Artifact, request: CloneRequest, observer: Observer
+    ) -> Clone:
+        return SqliteClone(self.server, target.server, fenced, observer)
+
+
+ENGINE = SqliteEngine

@@ -1,0 +1,59 @@
+"""The fence: triggers that abort every write, stored in the file itself.
+
+File permissions and renaming both leak, because an open connection keeps writing. Triggers cannot
+stop DDL, so the clone checks before the switch that nothing was committed since it read the file.
+"""
+
+import sqlite3
+
+from tenancy.engines.base import RESERVED_PREFIX, Artifact
+from tenancy.engines.sqlite.catalog import user_tables
+from tenancy.engines.sqlite.connection import Server, ident, remove
+from tenancy.errors import EngineError
+
+REFUSAL = "SELECT RAISE(ABORT, 'this database is fenced: its tenant is moving or has moved')"
+
+
+def triggers(connection: sqlite3.Connection, token: str = "") -> list[str]:
+    """One job's fence or, without a token, any job's."""
+    query = "SELECT name FROM sqlite_master WHERE type = 'trigger' AND name GLOB ?"
+    return [name for (name,) in connection.execute(query, [f"{RESERVED_PREFIX}{token}*"])]
+
+
+def add_triggers(connection: sqlite3.Connection, token: str) -> None:
+    for number, table in enumerate(user_tables(connection)):
+        for event in ("INSERT", "UPDATE", "DELETE"):
+            name = ident(f"{RESERVED_PREFIX}{token}-{number}-{event}")
+            connection.execute(
+                f"CREATE TRIGGER {name} BEFORE {event} ON {ident(table)} BEGIN {REFUSAL}; END"
+            )
+
+
+def remove_triggers(connection: sqlite3.Connection, token: str) -> None:
+    for name in triggers(connection, token):
+        connection.execute(f"DROP TRIGGER {ident(name)}")
+
+
+def raise_fence(server: Server, database: str) -> None:
+    with server.write(database) as connection:
+        # Journalled under the lock: a writer that never lets go leaves nothing to lift.
+        server.supervisor.record(server.name, "fence", database)
+        add_triggers(connection, server.supervisor.token)
+
+
+def lift(server: Server, fence: Artifact) -> None:
+    if server.path(fence.name).exists():
+        with server.write(fence.name) as connection:
+            remove_triggers(connection, fence.token)
+
+
+def drop(server: Server, fence: Artifact) -> None:
+    if not server.path(fence.name).exists():
+        return
+    with server.write(fence.name) as connection:
+        if len(triggers(connection, fence.token)) != 3 * len(user_tables(connection)):
+            raise EngineError(
+                f'database "{fence.name}" on server "{server.name}" has changed since it was '
+                "fenced and may be in use, so it was not dropped. Delete it by hand if you are sure."
+            )
+        remove(server.path(fence.name))

@@ -1,0 +1,1 @@
+"""Work that must survive the death of the process doing it."""

@@ -1,0 +1,59 @@
+"""Undoing and finishing what the journal records. Every function here is safe to repeat."""
+
+from collections.abc import Callable
+
+from django.db.models import Q, QuerySet
+
+from tenancy.engines.base import Artifact, Engine, EntryKind
+from tenancy.jobs.run import Run
+from tenancy.models import JournalEntry, Server, Tenant
+
+OPEN, KEPT, GONE = JournalEntry.State.OPEN, JournalEntry.State.KEPT, JournalEntry.State.GONE
+
+
+def open_entries(run: Run, kind: EntryKind) -> QuerySet[JournalEntry]:
+    return run.job.journal.filter(kind=kind, state=OPEN).select_related("job", "server")
+
+
+def mark(run: Run, entries: list[JournalEntry], state: JournalEntry.State) -> None:
+    with run.lease.transaction():
+        JournalEntry.objects.filter(pk__in=[entry.pk for entry in entries]).update(state=state)
+
+
+def resolve(
+    run: Run,
+    kind: EntryKind,
+    action: Callable[[Engine, Artifact], None],
+    state: JournalEntry.State,
+) -> None:
+    for entry in open_entries(run, kind):
+        action(run.engine(entry.server), entry.artifact)
+        mark(run, [entry], state)
+
+
+def lift_fences(run: Run) -> None:
+    resolve(run, "fence", lambda engine, fence: engine.lift_fence(fence), GONE)
+
+
+def keep_fences(run: Run) -> None:
+    resolve(run, "fence", lambda engine, fence: engine.keep_fenced(fence), KEPT)
+
+
+def discard_created(run: Run) -> None:
+    resolve(run, "database", lambda engine, database: engine.discard_database(database), GONE)
+    if roles := list(open_entries(run, "role")):
+        drop_roles(run, roles[0].server, roles)
+
+
+def keep_created(run: Run) -> None:
+    resolve(run, "database", lambda engine, database: engine.keep_database(database), KEPT)
+    mark(run, list(open_entries(run, "role")), KEPT)
+
+
+def drop_roles(run: Run, server: Server, roles: list[JournalEntry]) -> None:
+    """Drop roles that Xolo created, except those that a tenant there, or on its way, relies on."""
+    arriving = Q(held_by__slot=server, held_by__committed=False) & ~Q(held_by=run.job)
+    in_use = Tenant.objects.filter(Q(server=server) | arriving).values_list("username", flat=True)
+    shared = run.engine(server).drop_roles([role.artifact for role in roles], set(in_use))
+    mark(run, [role for role in roles if role.name in shared], KEPT)
+    mark(run, [role for role in roles if role.name not in shared], GONE)

@@ -1,0 +1,115 @@
+"""The right to work on a job. Times are the control database's, so hosts' clocks do not matter."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any, Self
+
+from django.db import Error as DatabaseError
+from django.db import connection, transaction
+from django.db.models import Q, QuerySet
+from django.db.models.expressions import Combinable
+from django.db.models.functions import Now
+
+from tenancy.conf import conf
+from tenancy.errors import LeaseLost
+from tenancy.models import Job
+from tenancy.models.jobs import new_token
+
+WATCH_SECONDS = 0.25
+EXPIRED = Q(settled=False, lease_expires_at__lte=Now())
+
+logger = logging.getLogger(__name__)
+
+
+def expiry() -> Combinable:
+    return Now() + timedelta(seconds=conf.LEASE_SECONDS)
+
+
+class Lease:
+    def __init__(self, job_id: int) -> None:
+        self.job_id = job_id
+        self.holder = new_token()
+
+    @classmethod
+    def _acquire(cls, job_id: int, condition: Q, **changes: Any) -> Self | None:
+        lease = cls(job_id)
+        # Conditional: of two workers given the same message, or two sweeps, only one succeeds.
+        won = Job.objects.filter(condition, pk=job_id).update(
+            lease_holder=lease.holder, lease_expires_at=expiry(), **changes
+        )
+        return lease if won else None
+
+    @classmethod
+    def claim(cls, job_id: int) -> Self | None:
+        return cls._acquire(job_id, Q(state=Job.State.QUEUED), state=Job.State.RUNNING)
+
+    @classmethod
+    def take_over(cls, job_id: int) -> Self | None:
+        return cls._acquire(job_id, EXPIRED)
+
+    @property
+    def _held(self) -> QuerySet[Job]:
+        return Job.objects.filter(pk=self.job_id, lease_holder=self.holder)
+
+    def _lost(self) -> LeaseLost:
+        return LeaseLost(
+            f"job {self.job_id} was silent for too long and another process took it over, so this "
+            "one changed nothing more. The tenant's log says how the job ended."
+        )
+
+    def check(self) -> None:
+        if not self._held.exists():
+            raise self._lost()
+
+    def update(self, **changes: Any) -> None:
+        if not self._held.update(**{"lease_expires_at": expiry(), **changes}):
+            raise self._lost()
+
+    @contextmanager
+    def transaction(self, **changes: Any) -> Iterator[None]:
+        """Commits only under the lease: the job's row stays locked, so nobody can take it over."""
+        with transaction.atomic():
+            if connection.vendor == "postgresql":
+                # A holder that stalls inside the transaction must not keep that lock for ever.
+                with connection.cursor() as cursor:
+                    cursor.execute(
+                        "SELECT set_config('idle_in_transaction_session_timeout', %s, true)",
+                        [f"{conf.LEASE_SECONDS}s"],
+                    )
+            self.update(**changes)
+            yield
+
+    @contextmanager
+    def heartbeat(
+        self, on_cancel: Callable[[], None], on_loss: Callable[[], None]
+    ) -> Iterator[None]:
+        stop = threading.Event()
+
+        def beat() -> None:
+            renewed = time.monotonic()
+            while not stop.wait(WATCH_SECONDS):
+                try:
+                    if time.monotonic() - renewed > conf.LEASE_SECONDS / 4:
+                        self.update()
+                        renewed = time.monotonic()
+                    if self._held.values_list("cancel_requested", flat=True).get():
+                        on_cancel()
+                except (LeaseLost, Job.DoesNotExist):
+                    on_loss()
+                    break
+                except DatabaseError as error:
+                    logger.warning("Job %s cannot renew its lease: %s", self.job_id, error)
+                    connection.close()
+            connection.close()
+
+        thread = threading.Thread(target=beat, name="xolo-heartbeat", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()

@@ -1,0 +1,61 @@
+from argparse import ArgumentParser
+from functools import partial
+from typing import Any
+
+from tenancy.management.base import Failure, XoloCommand, add_background, add_json
+from tenancy.moves.move import request_move
+from tenancy.moves.options import MoveOptions
+from tenancy.moves.preflight import Report, preview
+from tenancy.servers import get_server
+from tenancy.tenants import get_tenant
+
+
+class Command(XoloCommand):
+    help = "Move a tenant's database to another server. Ctrl-C rolls the move back."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("slug")
+        parser.add_argument("--to", metavar="NAME", required=True, help="the target server")
+        parser.add_argument(
+            "--drop-source",
+            action="store_true",
+            help="drop the source after the switch; by default it is kept, fenced",
+        )
+        parser.add_argument(
+            "--drain-ms",
+            type=int,
+            metavar="N",
+            default=MoveOptions.drain_ms,
+            help="time for requests in progress to finish (default: %(default)s)",
+        )
+        parser.add_argument(
+            "--jobs",
+            type=int,
+            metavar="N",
+            default=MoveOptions.jobs,
+            help="tables to copy at once (default: %(default)s)",
+        )
+        parser.add_argument(
+            "--message", metavar="TEXT", default="", help="what the tenant's users see"
+        )
+        parser.add_argument("--dry-run", action="store_true", help="run the preflight only")
+        add_background(parser)
+        add_json(parser)
+
+    def do_command(self, slug: str, to: str, dry_run: bool, background: bool, **given: Any) -> None:
+        options = MoveOptions(
+            given["drop_source"], given["drain_ms"], given["jobs"], given["message"]
+        )
+        tenant, target = get_tenant(slug), get_server(to)
+        if dry_run:
+            self.show_report(preview(tenant, target, options))
+        else:
+            self.run_job(partial(request_move, slug, target, options, self.actor), background)
+
+    def show_report(self, report: Report) -> None:
+        lines = [report.headline, *(f"Note: {note}" for note in report.findings.notes)]
+        if refusal := report.refusal():
+            if not self.json:
+                self.show(None, "\n".join(lines))
+            raise Failure(refusal.code, refusal.message, report.as_dict())
+        self.show(report.as_dict(), "\n".join([*lines, "Nothing blocks the move."]))

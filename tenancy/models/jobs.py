@@ -1,0 +1,160 @@
+import secrets
+
+from django.db import models
+
+from tenancy.engines.base import Artifact
+from tenancy.models.servers import Server
+from tenancy.models.tenants import Tenant
+
+
+def new_token() -> str:
+    return secrets.token_hex(8)
+
+
+class Job(models.Model):
+    """The truth about one piece of work. A broker's message only says that it is worth a look."""
+
+    class State(models.TextChoices):
+        QUEUED = "queued"
+        RUNNING = "running"
+        SUCCEEDED = "succeeded"
+        FAILED = "failed"
+        CANCELLED = "cancelled"
+
+    kind = models.CharField(max_length=32)
+    # Goes into the name of whatever the job makes on a server. Ids repeat between installations.
+    token = models.CharField(max_length=16, default=new_token, unique=True)
+    tenant = models.ForeignKey(Tenant, models.SET_NULL, null=True, related_name="jobs")
+    tenant_slug = models.CharField("tenant", max_length=48)
+    source = models.ForeignKey(Server, models.SET_NULL, null=True, related_name="+")
+    target = models.ForeignKey(Server, models.SET_NULL, null=True, related_name="+")
+    # The slot that the job holds: on the target until the switch, and on the source after it.
+    slot = models.ForeignKey(Server, models.PROTECT, null=True, related_name="reservations")
+    options = models.JSONField(default=dict)
+    actor = models.CharField("started by", max_length=200, blank=True)
+    previous_status = models.CharField(max_length=16, blank=True)
+    previous_message = models.CharField(max_length=500, blank=True)
+
+    state = models.CharField(max_length=16, choices=State, default=State.QUEUED, db_index=True)
+    step = models.CharField(max_length=32, blank=True)
+    progress = models.JSONField(default=list)
+    cancel_requested = models.BooleanField(default=False)
+    # The point of no return. Before it a job is rolled back; after it, carried forward.
+    committed = models.BooleanField(default=False)
+    # For each step of rolling back or carrying forward: "" once done, else why it last failed.
+    settling = models.JSONField(default=dict)
+    # False until nothing is left to do on any server, which may be long after the job ends.
+    settled = models.BooleanField(default=False, db_index=True)
+    result = models.JSONField(default=dict)
+    summary = models.TextField(blank=True)
+    error_code = models.CharField(max_length=64, blank=True)
+    error = models.TextField(blank=True)
+
+    lease_holder = models.CharField(max_length=16, blank=True)
+    lease_expires_at = models.DateTimeField(null=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+    sent_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["-id"]
+        permissions = [("cancel_job", "Can cancel a job")]
+
+    def __str__(self) -> str:
+        return f"{self.kind.replace('_', ' ')} {self.pk}"
+
+    @property
+    def ended(self) -> bool:
+        return self.state not in (self.State.QUEUED, self.State.RUNNING)
+
+    @property
+    def cancellable(self) -> bool:
+        return not (self.ended or self.committed or self.cancel_requested)
+
+    @property
+    def problems(self) -> dict[str, str]:
+        return {step: cause for step, cause in self.settling.items() if cause}
+
+    @property
+    def advice(self) -> str:
+        """Where things stand, if an ended job did not simply succeed, and what to do next."""
+        if not self.ended:
+            return ""
+        if "unfence" in self.problems:
+            return (
+                "The tenant's data is whole, but still fenced on its server, which could not be "
+                "reached. Recovery reopens it once the server is back: automatically under "
+                "`serve`, or with `recover`."
+            )
+        advice = []
+        if "activate" in self.problems:
+            advice.append("The tenant has moved but was left in maintenance. Activate it.")
+        elif "unfence" in self.settling:
+            advice.append("It was rolled back: the tenant is as it was, where it was.")
+        if not self.settled:
+            advice.append(
+                "Some clean-up is still to do. Recovery keeps trying: automatically under `serve`, "
+                "or with `recover`."
+            )
+        return " ".join(advice)
+
+    def as_dict(self) -> dict[str, object]:
+        return {
+            "job": self.pk,
+            "kind": self.kind,
+            "tenant": self.tenant_slug,
+            "state": self.state,
+            "step": self.step,
+            "settled": self.settled,
+            "problems": self.problems,
+            "error": {"code": self.error_code, "message": self.error} if self.error else None,
+            **self.result,
+        }
+
+
+class JournalEntry(models.Model):
+    """Something that a job is about to create or fence. It is written first, then done."""
+
+    class State(models.TextChoices):
+        OPEN = "open"
+        KEPT = "kept"
+        GONE = "gone"
+
+    job = models.ForeignKey(Job, models.PROTECT, related_name="journal")
+    server = models.ForeignKey(Server, models.CASCADE, related_name="journal")
+    kind = models.CharField(max_length=16)
+    name = models.CharField(max_length=255)
+    identity = models.BigIntegerField(null=True)
+    state = models.CharField(max_length=8, choices=State, default=State.OPEN)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        ordering = ["id"]
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(fields=["job", "server", "kind", "name"], name="journal_once")
+        ]
+
+    def __str__(self) -> str:
+        return f'"{self.name}" on server "{self.server}"'
+
+    @property
+    def artifact(self) -> Artifact:
+        return Artifact(self.job.token, self.name, self.identity)
+
+
+class KeptCopyManager(models.Manager["KeptCopy"]):
+    def get_queryset(self) -> models.QuerySet["KeptCopy"]:
+        kept = super().get_queryset().filter(kind="fence", state=JournalEntry.State.KEPT)
+        return kept.select_related("job", "server")
+
+
+class KeptCopy(JournalEntry):
+    """The fenced source of a move that did not drop it."""
+
+    objects = KeptCopyManager()
+
+    class Meta:
+        proxy = True
+        verbose_name_plural = "kept copies"
+        default_permissions = ("view",)

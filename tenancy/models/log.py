@@ -1,0 +1,41 @@
+from django.db import models
+from django.utils import timezone
+
+
+class LogEntry(models.Model):
+    """A line of a tenant's log. It names the tenant by slug, so that it outlives it."""
+
+    class Level(models.TextChoices):
+        INFO = "info"
+        WARNING = "warning"
+        ERROR = "error"
+
+    tenant_slug = models.CharField("tenant", max_length=48)
+    job = models.ForeignKey("tenancy.Job", models.SET_NULL, null=True, related_name="log")
+    at = models.DateTimeField(default=timezone.now)
+    level = models.CharField(max_length=8, choices=Level, default=Level.INFO)
+    operation = models.CharField(max_length=64)
+    message = models.TextField()
+    data = models.JSONField(default=dict)
+    actor = models.CharField(max_length=200, blank=True)
+
+    class Meta:
+        ordering = ["id"]
+        verbose_name = "log entry"
+        verbose_name_plural = "log"
+        default_permissions = ("view",)
+        indexes = [models.Index(fields=["tenant_slug", "id"], name="log_by_tenant")]
+
+    def __str__(self) -> str:
+        return f"{self.operation} {self.pk}"
+
+    def as_dict(self) -> dict[str, object]:
+        return {
+            **self.data,
+            "at": self.at.isoformat(),
+            "level": self.level,
+            "operation": self.operation,
+            "message": self.message,
+            "job": self.job_id,
+            "actor": self.actor,
+        }

@@ -1,0 +1,102 @@
+from typing import Any, Self
+
+from django.db import models
+from django.db.models.functions import Coalesce
+
+from tenancy.encryption import decrypt
+from tenancy.engines import open_engine
+from tenancy.engines.base import Address, Engine, Login, Supervisor
+
+TLS_OPTIONS = ("sslmode", "sslrootcert", "sslcert", "sslkey")
+
+
+def count_of(relation: Any) -> Coalesce:
+    rows = relation.related_model.objects.filter(**{relation.field.name: models.OuterRef("pk")})
+    counted = rows.order_by().values(relation.field.name).annotate(n=models.Count("pk")).values("n")
+    return Coalesce(models.Subquery(counted), 0)
+
+
+class ServerQuerySet(models.QuerySet["Server"]):
+    def with_load(self) -> Self:
+        """`load` is counted, not stored, so a crash cannot leak a slot."""
+        field = self.model._meta.get_field
+        return self.annotate(load=count_of(field("tenants")) + count_of(field("reservations")))
+
+
+class Server(models.Model):
+    class Engines(models.TextChoices):
+        POSTGRES = "postgres", "PostgreSQL"
+        SQLITE = "sqlite", "SQLite"
+
+    class SslMode(models.TextChoices):
+        DISABLE = "disable", "disable"
+        PREFER = "prefer", "prefer"
+        REQUIRE = "require", "require"
+        VERIFY_CA = "verify-ca", "verify-ca"
+        VERIFY_FULL = "verify-full", "verify-full"
+
+    name = models.SlugField(max_length=63, unique=True)
+    engine = models.CharField(max_length=16, choices=Engines, default=Engines.POSTGRES)
+    host = models.CharField(max_length=255, blank=True)
+    port = models.PositiveIntegerField(null=True, blank=True)
+    admin_user = models.CharField(max_length=63, blank=True)
+    encrypted_password = models.TextField(blank=True, editable=False)
+    path = models.CharField(
+        "database or folder",
+        max_length=1024,
+        blank=True,
+        help_text="PostgreSQL: the database that the admin connects to (postgres if empty). "
+        "SQLite: the absolute path of the folder.",
+    )
+    sslmode = models.CharField(
+        "TLS mode",
+        max_length=16,
+        choices=SslMode,
+        blank=True,
+        help_text="If empty: prefer on this machine, require for any other.",
+    )
+    sslrootcert = models.CharField("CA certificate file", max_length=1024, blank=True)
+    sslcert = models.CharField("client certificate file", max_length=1024, blank=True)
+    sslkey = models.CharField("client key file", max_length=1024, blank=True)
+    max_tenants = models.PositiveIntegerField(
+        null=True, blank=True, help_text="Empty for no limit."
+    )
+    version = models.CharField(max_length=64, blank=True, editable=False)
+    fingerprint = models.CharField(max_length=64, blank=True, editable=False)
+    checked_at = models.DateTimeField("last reached", null=True, editable=False)
+
+    objects = ServerQuerySet.as_manager()
+
+    # Present on rows from `with_load`.
+    load: int
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def url(self) -> str:
+        if self.engine == self.Engines.SQLITE:
+            return f"sqlite:///{self.path}"
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{self.engine}://{self.admin_user}@{host}:{self.port}/{self.path}"
+
+    @property
+    def has_room(self) -> bool:
+        return self.max_tenants is None or self.load < self.max_tenants
+
+    def address(self, admin: Login | None = None) -> Address:
+        return Address(
+            self.name,
+            self.engine,
+            self.host,
+            self.port,
+            admin or Login(self.admin_user, decrypt(self.encrypted_password, f'server "{self}"')),
+            self.path,
+            {option: value for option in TLS_OPTIONS if (value := getattr(self, option))},
+        )
+
+    def open(self, supervisor: Supervisor | None = None) -> Engine:
+        return open_engine(self.address(), supervisor)

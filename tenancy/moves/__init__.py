@@ -1,0 +1,1 @@
+"""Moving a tenant between servers. Start with `move.py`."""

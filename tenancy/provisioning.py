@@ -1,0 +1,98 @@
+"""Creating a tenant: its own database, its own user, and its tables."""
+
+import secrets
+from functools import partial
+
+from django.core.management import call_command
+from django.db import IntegrityError
+
+from tenancy.conf import conf
+from tenancy.encryption import encrypt
+from tenancy.errors import EngineError, ProvisionFailed
+from tenancy.jobs import journal, queue
+from tenancy.jobs.kinds import JobKind, register
+from tenancy.models import Job, Server, Tenant
+from tenancy.routing.context import use_route
+from tenancy.routing.directory import Route
+from tenancy.routing.pool import pool
+from tenancy.servers import take_slot
+from tenancy.tenants import lock_free_tenant, slug_taken, write_status
+from tenancy.validation import validate
+
+
+def request_create(slug: str, server: Server | None = None, actor: str = "") -> Job:
+    """For a tenant whose creation failed, this is the retry."""
+    if Tenant.objects.filter(slug=slug).exists():
+        tenant = lock_free_tenant(slug)
+        if tenant.status != Tenant.Status.FAILED:
+            raise slug_taken(slug)
+    else:
+        tenant = Tenant(slug=slug, status=Tenant.Status.PROVISIONING)
+        validate(tenant)
+    server = take_slot(server)
+    with server.open() as engine:
+        tenant.database = engine.database_name(slug)
+        # Random, so that no role on any server that the tenant may move to has the same name.
+        tenant.username = tenant.owner = (
+            f"{slug}_{secrets.token_hex(4)}" if engine.has_accounts else ""
+        )
+        tenant.encrypted_password = encrypt(
+            secrets.token_urlsafe(32) if engine.has_accounts else None
+        )
+    tenant.status = Tenant.Status.PROVISIONING
+    try:
+        tenant.save()
+    except IntegrityError:
+        raise slug_taken(slug) from None
+    result = {"server": server.name, "database": tenant.database}
+    return queue.create(Provision, tenant, actor, target=server, slot=server, result=result)
+
+
+def migrate(tenant: Tenant, server: Server) -> None:
+    """As the tenant's own user, so that it owns its tables."""
+    route = Route.to(tenant, server)
+    try:
+        with use_route(route) as context:
+            for label in conf.TENANT_APPS:
+                call_command(
+                    "migrate", label, database=context.alias, interactive=False, verbosity=0
+                )
+    finally:
+        pool.close_idle(tenant.slug)
+
+
+@register
+class Provision(JobKind):
+    name = "create"
+    operation = "database.provision"
+    failure = ProvisionFailed
+
+    def perform(self) -> None:
+        run, tenant, server = self.run, self.run.tenant, self.job.target
+        assert server
+        engine = run.engine(server)
+        run.step("create", f'Creating database "{tenant.database}" and its user on "{server}".')
+        engine.describe()
+        if engine.exists(tenant.database):
+            raise EngineError(
+                f'database "{tenant.database}" already exists on server "{server}", so nothing '
+                "was created. Adopt it, or choose another slug or server."
+            )
+        engine.create_database(tenant.database, tenant.login)
+        run.step("migrate", "Running the tenant's migrations.")
+        migrate(tenant, server)
+        run.step("activate", "Opening the tenant.")
+        with run.commit(slot=None):
+            Tenant.objects.filter(held_by=self.job).update(server=server)
+            write_status(tenant, Tenant.Status.ACTIVE)
+
+    def restore_tenant(self) -> None:
+        write_status(self.run.tenant, Tenant.Status.FAILED)
+
+    def complete(self) -> None:
+        self.run.attempt_step(
+            "keep", "Closing the journal.", partial(journal.keep_created, self.run)
+        )
+
+    def summary(self) -> str:
+        return f'Created tenant "{self.job.tenant_slug}" on "{self.job.target}".'

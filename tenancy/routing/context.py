@@ -1,0 +1,103 @@
+"""The current tenant, for this thread or coroutine."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+
+from django.db import connections
+from django.db.backends.base.base import BaseDatabaseWrapper
+
+from tenancy.errors import TenantContextError, TenantSuspended, TenantUnavailable
+from tenancy.models import Tenant
+from tenancy.models.tenants import DEFAULT_MESSAGE
+from tenancy.routing.directory import Route, directory
+from tenancy.routing.pool import ALIAS_PREFIX, Pooled, pool
+from tenancy.tenants import not_found
+
+
+class TenantContext:
+    def __init__(self, route: Route, outer: "TenantContext | None") -> None:
+        self.slug, self.route, self.outer = route.slug, route, outer
+        self.open = True
+        # Per thread, because asynchronous code runs its queries in other threads.
+        self._borrowed: dict[int, Pooled] = {}
+
+    @property
+    def connection(self) -> BaseDatabaseWrapper:
+        thread = threading.get_ident()
+        if thread not in self._borrowed:
+            self._borrowed[thread] = pool.take(self.route)
+        connection = self._borrowed[thread].connection
+        # Set for this thread only. Django's DATABASES never grows with the number of tenants.
+        connections[connection.alias] = connection
+        return connection
+
+    @property
+    def alias(self) -> str:
+        """For `transaction.atomic(using=...)`. It stays the same when the tenant moves."""
+        return self.connection.alias
+
+    def close(self) -> None:
+        self.open = False
+        with suppress(AttributeError):
+            del connections[ALIAS_PREFIX + self.slug]
+        while self._borrowed:
+            pool.give_back(self._borrowed.popitem()[1])
+
+
+_current: ContextVar[TenantContext | None] = ContextVar("xolo_tenant", default=None)
+
+
+def current_tenant() -> TenantContext:
+    context = _current.get()
+    if context is None or not context.open:
+        raise TenantContextError(
+            'tenant data was used outside a tenant. Wrap the code in `with tenant("slug"):`.'
+        )
+    return context
+
+
+@contextmanager
+def use_route(route: Route) -> Iterator[TenantContext]:
+    """Enter a tenant whatever its status. For code that has checked it, or holds its lease."""
+    outer = enclosing = _current.get()
+    # A block nested in another for the same tenant shares its connection and its transaction.
+    while enclosing and not (enclosing.open and enclosing.slug == route.slug):
+        enclosing = enclosing.outer
+    context = enclosing or TenantContext(route, outer)
+    reset = _current.set(context)
+    try:
+        yield context
+    finally:
+        _current.reset(reset)
+        if not enclosing:
+            context.close()
+
+
+def route_of(slug: str) -> Route:
+    if route := directory.find("slug", slug):
+        return route
+    raise not_found(slug)
+
+
+def require_open(route: Route) -> None:
+    if route.status == Tenant.Status.SUSPENDED:
+        raise TenantSuspended("This account is suspended.")
+    if route.status != Tenant.Status.ACTIVE:
+        raise TenantUnavailable(route.message or DEFAULT_MESSAGE)
+
+
+def is_outdated(route: Route) -> bool:
+    """After a database error: whether a fence explains it, because the tenant paused or moved."""
+    now = directory.find("slug", route.slug, fresh=True)
+    return now is not None and (now.status, now.database) != (route.status, route.database)
+
+
+@contextmanager
+def tenant(slug: str) -> Iterator[TenantContext]:
+    """Send the block's queries on tenant apps to this tenant's database."""
+    route = route_of(slug)
+    require_open(route)
+    with use_route(route) as context:
+        yield context

@@ -1,0 +1,188 @@
+"""Adopting tenants, changing their status, and unregistering them. None of it changes a database."""
+
+from typing import Any
+
+from django.db import IntegrityError, connection, transaction
+from django.db.models import F
+
+from tenancy import bus
+from tenancy.encryption import encrypt
+from tenancy.engines.base import RESERVED_PREFIX, Engine, Login
+from tenancy.errors import AlreadyRegistered, InvalidInput, TenantLocked, TenantNotFound, WrongState
+from tenancy.models import JournalEntry, LogEntry, Server, Tenant
+from tenancy.models.tenants import DEFAULT_MESSAGE
+from tenancy.servers import is_same_server, take_slot
+from tenancy.validation import validate
+
+CONTROL_ENGINES = {"postgresql": Server.Engines.POSTGRES, "sqlite": Server.Engines.SQLITE}
+
+
+def not_found(slug: str) -> TenantNotFound:
+    return TenantNotFound(f'no tenant is named "{slug}". `tenants list` shows those registered.')
+
+
+def get_tenant(slug: str) -> Tenant:
+    if tenant := Tenant.objects.select_related("server", "held_by").filter(slug=slug).first():
+        return tenant
+    raise not_found(slug)
+
+
+def note(slug: str, operation: str, message: str, actor: str, level: str = "info") -> None:
+    LogEntry.objects.create(
+        tenant_slug=slug, operation=operation, message=message, actor=actor, level=level
+    )
+
+
+def lock_free_tenant(slug: str) -> Tenant:
+    """Call inside a transaction. No job holds the tenant, and none can until it ends."""
+    # An update, because SQLite has no SELECT FOR UPDATE.
+    Tenant.objects.filter(slug=slug).update(status=F("status"))
+    tenant = get_tenant(slug)
+    if tenant.held_by:
+        raise locked(tenant)
+    return tenant
+
+
+def locked(tenant: Tenant) -> TenantLocked:
+    job = tenant.held_by
+    assert job
+    return TenantLocked(
+        f'tenant "{tenant}" is held by {job} ({job.step or job.state}). Wait for it or cancel it. '
+        "If its process has died, `recover` frees the tenant once the lease has run out."
+    )
+
+
+def require_unclaimed(engine: Engine, server: Server, database: str, by: int | None = None) -> None:
+    """Raise if the database belongs to a tenant other than `by`, under any address."""
+    others = Tenant.objects.filter(database=database, server__isnull=False).exclude(pk=by or 0)
+    fingerprint = engine.describe().fingerprint
+    for other in others.select_related("server"):
+        if other.server == server or is_same_server(engine, fingerprint, other.home):
+            raise AlreadyRegistered(
+                f'database "{database}" on server "{server}" is the database of tenant "{other}"'
+                + (
+                    "."
+                    if other.server == server
+                    else f', whose server "{other.server}" is the same one.'
+                )
+            )
+
+
+def require_not_control_database(engine: Engine, database: str) -> None:
+    def query(sql: str) -> Any:
+        with connection.cursor() as cursor:
+            cursor.execute(sql)
+            return cursor.fetchone()[0]
+
+    same_engine = CONTROL_ENGINES.get(connection.vendor) == engine.address.engine
+    if same_engine and engine.is_database(database, query):
+        raise InvalidInput(f'"{database}" is Xolo\'s own control database, and cannot be a tenant.')
+
+
+def slug_taken(slug: str) -> AlreadyRegistered:
+    return AlreadyRegistered(f'a tenant is already named "{slug}". Choose another slug.')
+
+
+def adopt_tenant(
+    slug: str, server: Server, database: str, login: Login | None = None, actor: str = ""
+) -> tuple[Tenant, list[str]]:
+    """Register an existing database. Returns the tenant, and anything worth telling about it."""
+    login = login or Login()
+    tenant = Tenant(
+        slug=slug,
+        status=Tenant.Status.ACTIVE,
+        server=server,
+        database=database,
+        username=login.user,
+        encrypted_password=encrypt(login.password),
+        adopted=True,
+    )
+    validate(tenant)
+    if Tenant.objects.filter(slug=slug).exists():
+        raise slug_taken(slug)
+    if login.password is not None and not login.user:
+        raise InvalidInput("a password needs the user that it belongs to.")
+    with server.open() as engine:
+        require_unclaimed(engine, server, database)
+        info = engine.inspect(database, login)
+        require_not_control_database(engine, database)
+    tenant.owner, tenant.username = info.owner, login.user or info.owner
+    try:
+        with transaction.atomic():
+            take_slot(server)
+            # Under the server's lock: a job publishes its copy a moment before the switch.
+            in_flight = server.journal.filter(name=database, state=JournalEntry.State.OPEN)
+            if database.startswith(RESERVED_PREFIX) or in_flight.exclude(kind="role").exists():
+                raise WrongState(
+                    f'database "{database}" on server "{server}" belongs to an unfinished job. '
+                    "Wait for it, or run `recover`."
+                )
+            tenant.save()
+            note(slug, "tenant.adopt", f'Adopted database "{database}" on "{server}".', actor)
+            for text in info.notes:
+                note(slug, "tenant.adopt", text, actor, LogEntry.Level.WARNING)
+            bus.publish(bus.TENANT_CHANGED, slug, status=tenant.status)
+    except IntegrityError:
+        raise AlreadyRegistered(
+            f'tenant "{slug}" or database "{database}" was registered a moment ago.'
+        ) from None
+    return tenant, info.notes
+
+
+def write_status(tenant: Tenant, status: str, message: str = "") -> None:
+    """Call inside a transaction, with the tenant locked or held."""
+    tenant.status, tenant.message = status, message
+    tenant.save(update_fields=["status", "message"])
+    bus.publish(bus.TENANT_CHANGED, tenant.slug, status=status)
+
+
+def set_status(slug: str, status: Tenant.Status, message: str = "", actor: str = "") -> Tenant:
+    with transaction.atomic():
+        tenant = lock_free_tenant(slug)
+        tenant.home  # noqa: B018  Raises for a tenant that has no database.
+        message = (message or DEFAULT_MESSAGE) if status == Tenant.Status.MAINTENANCE else ""
+        was, tenant.message = tenant.status, message
+        validate(tenant)
+        write_status(tenant, status, message)
+        note(slug, "tenant.status", f"Status changed from {was} to {status}.", actor)
+    return tenant
+
+
+def set_credentials(slug: str, login: Login, actor: str = "") -> None:
+    """Store the login that the tenant already has on its server. The role itself is not changed."""
+    tenant = get_tenant(slug)
+    with tenant.home.open() as engine:
+        engine.inspect(tenant.database, login)
+    with transaction.atomic():
+        tenant = lock_free_tenant(slug)
+        tenant.username, tenant.encrypted_password = login.user, encrypt(login.password)
+        validate(tenant)
+        tenant.save(update_fields=["username", "encrypted_password"])
+        note(slug, "tenant.credentials", f'Stored the credentials of "{login.user}".', actor)
+        bus.publish(bus.TENANT_CHANGED, slug, status=tenant.status)
+
+
+def set_hostname(slug: str, hostname: str, actor: str = "") -> None:
+    with transaction.atomic():
+        tenant = lock_free_tenant(slug)
+        tenant.hostname = hostname.strip().lower().removesuffix(".") or None
+        validate(tenant)
+        others = Tenant.objects.exclude(pk=tenant.pk)
+        if tenant.hostname and (other := others.filter(hostname=tenant.hostname).first()):
+            raise AlreadyRegistered(f'{tenant.hostname} is the host name of tenant "{other}".')
+        tenant.save(update_fields=["hostname"])
+        note(slug, "tenant.hostname", f"Host name set to {tenant.hostname or 'none'}.", actor)
+        bus.publish(bus.TENANT_CHANGED, slug, status=tenant.status)
+
+
+def unregister(tenant: Tenant) -> None:
+    bus.publish(bus.TENANT_CHANGED, tenant.slug, status=None)
+    tenant.delete()
+
+
+def remove_tenant(slug: str, actor: str = "") -> None:
+    with transaction.atomic():
+        tenant = lock_free_tenant(slug)
+        kept = f' Database "{tenant.database}" stays on "{tenant.server}".' if tenant.server else ""
+        note(slug, "tenant.remove", f"Unregistered.{kept}", actor)
+        unregister(tenant)

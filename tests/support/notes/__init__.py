@@ -1,0 +1,1 @@
+"""A tenant app, as an application would write one."""

@@ -1,0 +1,1 @@
+"""The project: settings, URLs, Celery and the web server. Wiring only."""

@@ -1,0 +1,80 @@
+"""Reading settings from the environment, strictly: a typing slip is an error, not a default."""
+
+import os
+import secrets
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from django.core.exceptions import ImproperlyConfigured
+
+BOOLEANS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+
+
+def text(name: str, default: str = "") -> str:
+    return os.environ.get(name) or default
+
+
+def words(name: str, default: str = "") -> list[str]:
+    return text(name, default).replace(",", " ").split()
+
+
+def flag(name: str, default: bool) -> bool:
+    try:
+        return BOOLEANS[text(name, str(default)).lower()]
+    except KeyError:
+        raise ImproperlyConfigured(f"{name} must be true or false.") from None
+
+
+def seconds(name: str, default: float, least: float) -> float:
+    with suppress(ValueError):
+        if least <= (value := float(text(name, str(default)))) <= 86_400:
+            return value
+    raise ImproperlyConfigured(f"{name} must be a number of seconds, from {least:g} to 86400.")
+
+
+def stored_key(file: Path, generate: Callable[[], str]) -> str:
+    if not file.exists():
+        # Written whole and then linked, so that processes starting together agree on one key.
+        with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft, suppress(FileExistsError):
+            draft.write(generate())
+            draft.flush()
+            os.fsync(draft.fileno())
+            os.link(draft.name, file)
+    return file.read_text().strip()
+
+
+def new_secret_key() -> str:
+    return secrets.token_urlsafe(50)
+
+
+def new_encryption_key() -> str:
+    from cryptography.fernet import Fernet
+
+    return Fernet.generate_key().decode()
+
+
+def embedded_keys(home: Path, control_database: Path) -> tuple[str, list[str]]:
+    """The keys from the environment, or else those generated once in the state folder."""
+    key_file = home / "encryption.keys"
+    encryption_keys = words("XOLO_ENCRYPTION_KEYS")
+    if not encryption_keys and control_database.exists() and not key_file.exists():
+        raise ImproperlyConfigured(
+            f"{key_file} is missing, and a new key could not open the stored passwords. "
+            "Restore the file, or set XOLO_ENCRYPTION_KEYS."
+        )
+    return (
+        text("XOLO_SECRET_KEY") or stored_key(home / "secret.key", new_secret_key),
+        encryption_keys or stored_key(key_file, new_encryption_key).split(),
+    )
+
+
+def required_keys() -> tuple[str, list[str]]:
+    for name in ("XOLO_SECRET_KEY", "XOLO_ENCRYPTION_KEYS"):
+        if not text(name):
+            raise ImproperlyConfigured(
+                f"{name} is required with XOLO_DATABASE_URL, so that every host has the same key. "
+                "docs/settings.md shows how to make one."
+            )
+    return text("XOLO_SECRET_KEY"), words("XOLO_ENCRYPTION_KEYS")

@@ -1,0 +1,65 @@
+import os
+import sys
+from argparse import ArgumentParser
+from typing import Any
+
+from django.conf import settings
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+
+from tenancy.errors import InvalidInput, WrongState
+from tenancy.jobs.queue import QUEUE
+from tenancy.management.base import XoloCommand
+from xolo.supervisor import supervise
+
+
+def services(bind: str, workers: int, job_workers: int) -> dict[str, list[str]]:
+    celery = [sys.executable, "-m", "celery", "--quiet", "--app", "xolo.celery"]
+    worker = [*celery, "worker", "--without-mingle", "--without-gossip", "--without-heartbeat"]
+    return {
+        "web": [
+            sys.executable, "-m", "gunicorn", "xolo.wsgi", "--bind", bind,
+            "--workers", str(workers), "--threads", "4", "--graceful-timeout", "5",
+            # By default, every gunicorn of one user shares one control socket.
+            "--no-control-socket",
+        ],
+        "job worker": [*worker, "--hostname", "jobs@%h", "--queues", QUEUE, "--concurrency", str(job_workers)],
+        "task worker": [*worker, "--hostname", "tasks@%h", "--queues", "celery", "--concurrency", "2"],
+        "scheduler": [*celery, "beat"],
+    }  # fmt: skip
+
+
+class Command(XoloCommand):
+    help = "Run the console, the Celery workers and the scheduler."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--bind", metavar="HOST:PORT", default="127.0.0.1:8000", help="default: %(default)s"
+        )
+        parser.add_argument(
+            "--workers", type=int, metavar="N", default=2, help="web processes (default: 2)"
+        )
+        parser.add_argument(
+            "--job-workers",
+            type=int,
+            metavar="N",
+            default=2,
+            help="jobs to run at once (default: 2)",
+        )
+
+    def do_command(self, bind: str, workers: int, job_workers: int, **_: Any) -> None:
+        if min(workers, job_workers) < 1:
+            raise InvalidInput("--workers and --job-workers must be at least 1.")
+        self.check()
+        executor = MigrationExecutor(connection)
+        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            raise WrongState("the control database is new or out of date. Run `migrate` first.")
+        connection.close()
+        hosts = " ".join([*settings.ALLOWED_HOSTS, bind.rpartition(":")[0]])
+        self.say(f"Starting the console at http://{bind}/admin/. Ctrl-C stops it.")
+        supervise(
+            services(bind, workers, job_workers),
+            # The checks have just run, and Celery would run them again in each process.
+            {**os.environ, "XOLO_ALLOWED_HOSTS": hosts, "CELERY_SKIP_CHECKS": "1"},
+            self.say,
+        )
