@@ -11,7 +11,7 @@ from tenancy.tenants import lock_free_tenant, require_unclaimed, unregister
 def require_typed(database: str, typed: str) -> None:
     if typed != database:
         raise InvalidInput(
-            f'nothing was dropped. To drop it for good, type the name of the database: "{database}".'
+            f'nothing was dropped. To drop the database for good, type its name: "{database}".'
         )
 
 

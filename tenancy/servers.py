@@ -184,7 +184,7 @@ def remove_server(server: Server) -> None:
     with transaction.atomic():
         if lock_servers(server)[0].load or has_open_work(server):
             raise WrongState(
-                f'server "{server}" still has tenants or unfinished jobs. Move or remove them first.'
+                f'server "{server}" has tenants or unfinished jobs. Move or remove them first.'
             )
         if KeptCopy.objects.filter(server=server).exists():
             raise WrongState(f'server "{server}" still holds kept copies. Drop them first.')

@@ -1,4 +1,4 @@
-"""Adopting tenants, changing their status, and unregistering them. None of it changes a database."""
+"""Adopting tenants, changing their status, and unregistering them. No database is changed."""
 
 from typing import Any
 

@@ -15,7 +15,9 @@ from urllib.parse import quote
 from kombu.transport import virtual
 
 
-class Channel(virtual.Channel):  # type: ignore[misc]
+class Channel(virtual.Channel):
+    connection: Any
+
     def _folder(self, queue: str) -> Path:
         root = Path(self.connection.client.transport_options["folder"])
         folder = root / quote(queue, safe="")
@@ -52,6 +54,6 @@ class Channel(virtual.Channel):  # type: ignore[misc]
         return len(files)
 
 
-class Transport(virtual.Transport):  # type: ignore[misc]
+class Transport(virtual.Transport):
     Channel = Channel
     driver_type = driver_name = "folder"

@@ -81,7 +81,8 @@ class XoloCommand(BaseCommand):
     # The checks import every URL and admin page, which doubles the time to start.
     requires_system_checks: list[str] = []
     suppressed_base_arguments = {
-        "--force-color", "--no-color", "--pythonpath", "--settings", "--traceback", "--verbosity", "--version",
+        "--force-color", "--no-color", "--pythonpath", "--settings",
+        "--traceback", "--verbosity", "--version",
     }  # fmt: skip
     json = False
 

@@ -1,4 +1,5 @@
 import secrets
+from typing import ClassVar
 
 from django.db import models
 
@@ -152,7 +153,7 @@ class KeptCopyManager(models.Manager["KeptCopy"]):
 class KeptCopy(JournalEntry):
     """The fenced source of a move that did not drop it."""
 
-    objects = KeptCopyManager()
+    objects: ClassVar[KeptCopyManager] = KeptCopyManager()
 
     class Meta:
         proxy = True

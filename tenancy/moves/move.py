@@ -144,5 +144,6 @@ class Move(JobKind):
         paused = f" Paused for {result['pause_ms']:,} ms." if "pause_ms" in result else ""
         return (
             f'Moved "{self.job.tenant_slug}" from "{result["from"]}" to "{result["to"]}": '
-            f"{sum(result['rows'].values()):,} rows in {len(result['rows'])} tables, verified.{paused}"
+            f"{sum(result['rows'].values()):,} rows in {len(result['rows'])} tables, "
+            f"verified.{paused}"
         )

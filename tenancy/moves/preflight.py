@@ -145,7 +145,7 @@ def clone_request(tenant: Tenant, target: Server, options: MoveOptions) -> Clone
 
 
 def shared_roles(source: Server, target: Server) -> set[str]:
-    """Roles that are one account on both servers, because moves carried them from one to the next."""
+    """Roles that are one account on both servers, because moves carried them there."""
     links: dict[str, list[set[int]]] = {}
     carried = JournalEntry.objects.filter(kind="role", job__source__isnull=False)
     for name, *ends in carried.exclude(state=JournalEntry.State.GONE).values_list(

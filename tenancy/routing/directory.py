@@ -37,7 +37,7 @@ class Directory:
         bus.follower.subscribe(self._outdate)
 
     def find(self, by: str, value: str, fresh: bool = False) -> Route | None:
-        """By "slug" or "hostname". Misses are not cached: a client could invent them without end."""
+        """By "slug" or "hostname". Misses are not cached: a client could invent any number."""
         expires, route = self._routes.get((by, value), (0, None))
         if not fresh and time.monotonic() < expires:
             return route

@@ -17,7 +17,7 @@ else:
 
 
 class TenantTask(Base):
-    """Runs inside the tenant that its first argument, or `tenant=`, names; waits out maintenance."""
+    """Runs inside the tenant named by its first argument or `tenant=`. Waits out maintenance."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         slug = kwargs.get("tenant", args[0] if args else None)
@@ -46,6 +46,6 @@ class TenantTask(Base):
             raise reason
         again = self.signature_from_request(
             countdown=conf.RETRY_AFTER_SECONDS, retries=self.request.retries
-        )  # type: ignore[attr-defined]
+        )
         again.apply_async()
-        raise Retry(exc=reason, when=conf.RETRY_AFTER_SECONDS)
+        raise Retry("Waiting for the tenant", reason)

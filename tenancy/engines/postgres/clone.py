@@ -199,7 +199,8 @@ class PostgresClone(Clone):
     def _build_indexes(self, entries: list[Entry]) -> list[Entry]:
         """Build the plain tables' indexes side by side, and return the other entries."""
         sizes = {table.name: table.size for table in self.contents.tables if not table.through_root}
-        indexes, rest = [], []
+        indexes: list[Entry] = []
+        rest: list[Entry] = []
         for entry in entries:
             independent = entry.kind in ("INDEX", "CONSTRAINT") and entry.table in sizes
             (indexes if independent else rest).append(entry)

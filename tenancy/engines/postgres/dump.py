@@ -19,7 +19,7 @@ TOKEN = re.compile(
     r"""
     '[^']*' | "[^"]*" | (?P<dollar>\$\w*\$) .*? (?P=dollar)
     | ^--\ Name:\ (?P<name>[^\n]*);\ Type:\ (?P<kind>[A-Z\ ]+);\ Schema:\ [^\n]*
-    | ^(?P<placement>SET\ default_(?:tablespace|table_access_method))\ =\ (?P<place>''|(?:"[^"]*")+);
+    | ^(?P<placement>SET\ default_(?:tablespace|table_access_method))\ =\ (?:''|(?:"[^"]*")+);
     | ^(?P<verb>(?:RE)?SET)\ SESSION\ AUTHORIZATION
     | ^(?P<noise>--|\\|SET\ \w+\ =\ |SELECT\ pg_catalog\.set_config\('search_path',)[^\n]*
     """,

@@ -43,7 +43,8 @@ class PostgresEngine(Engine):
         admin, name = self.server.admin, self.address.name
         if admin.major < OLDEST_MAJOR:
             raise EngineError(
-                f'server "{name}" runs PostgreSQL {admin.major}. Xolo needs {OLDEST_MAJOR} or later.'
+                f'server "{name}" runs PostgreSQL {admin.major}. '
+                f"Xolo needs {OLDEST_MAJOR} or later."
             )
         if admin.value("SELECT pg_is_in_recovery()"):
             raise EngineError(f'server "{name}" is a standby. Give the address of its primary.')

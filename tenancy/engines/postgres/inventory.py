@@ -16,6 +16,7 @@ RELATIONS = f"""
     (SELECT c.* FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
      WHERE {USER_SCHEMA} AND {not_from_extension("pg_class", "c.oid")})
 """
+RELATION_ACL_KIND = """(CASE relkind WHEN 'S' THEN 's' ELSE 'r' END)::"char" """
 
 
 def grants(acl: str, kind: str = "", owner: str = "") -> str:
@@ -23,7 +24,8 @@ def grants(acl: str, kind: str = "", owner: str = "") -> str:
     effective = f"coalesce({acl}, acldefault({kind}, {owner}))" if kind else acl
     return f"""ARRAY(
         SELECT ROW(grantee::regrole, privilege_type, is_grantable)::text COLLATE "C"
-        FROM aclexplode(nullif({effective}, '{{}}')) WHERE privilege_type <> 'MAINTAIN' GROUP BY 1 ORDER BY 1
+        FROM aclexplode(nullif({effective}, '{{}}'))
+        WHERE privilege_type <> 'MAINTAIN' GROUP BY 1 ORDER BY 1
     )"""
 
 
@@ -45,14 +47,16 @@ QUERIES = [
                                    {grants("datacl", "'d'", "datdba")})::text, NULL
         FROM pg_database WHERE datname = current_database()""",
     """SELECT 'the settings of role ' || setrole::regrole,
-              ARRAY(SELECT lower(item) COLLATE "C" FROM unnest(setconfig) item ORDER BY 1)::text, NULL
+              ARRAY(SELECT lower(item) COLLATE "C" FROM unnest(setconfig) item ORDER BY 1)::text,
+              NULL
        FROM pg_db_role_setting JOIN pg_database d ON d.oid = setdatabase
        WHERE datname = current_database()""",
     """SELECT 'extension ' || extname, extnamespace::regnamespace::text, NULL
        FROM pg_extension WHERE extname <> 'plpgsql'""",
     f"""SELECT 'schema ' || n.oid::regnamespace,
                ROW(nspowner::regrole, {grants("nspacl", "'n'", "nspowner")})::text, NULL
-        FROM pg_namespace n WHERE {USER_SCHEMA} AND {not_from_extension("pg_namespace", "n.oid")}""",
+        FROM pg_namespace n
+        WHERE {USER_SCHEMA} AND {not_from_extension("pg_namespace", "n.oid")}""",
     f"""SELECT 'relation ' || c.oid::regclass,
                ROW(relkind, relowner::regrole, relrowsecurity, relforcerowsecurity, relreplident,
                    CASE WHEN relkind = 'r' THEN relpersistence END, relispopulated,
@@ -60,7 +64,7 @@ QUERIES = [
                          ORDER BY inhseqno),
                    (SELECT ROW(seqtypid::regtype, seqstart, seqincrement, seqmin, seqmax, seqcycle)
                     FROM pg_sequence WHERE seqrelid = c.oid),
-                   {grants("relacl", '''(CASE relkind WHEN 'S' THEN 's' ELSE 'r' END)::"char"''', "relowner")}
+                   {grants("relacl", RELATION_ACL_KIND, "relowner")}
                )::text, pg_get_expr(relpartbound, c.oid)
         FROM {RELATIONS} c WHERE relkind IN ('r', 'p', 'v', 'm', 'S', 'f')""",
     # Not the position: restoring puts a child table's inherited columns first.
@@ -95,7 +99,8 @@ QUERIES = [
         FROM {RELATIONS} c JOIN pg_rewrite r ON ev_class = c.oid""",
     f"""SELECT 'policy ' || quote_ident(polname) || ' on ' || c.oid::regclass,
                ROW(polcmd, polpermissive,
-                   ARRAY(SELECT role::regrole::text COLLATE "C" FROM unnest(polroles) role ORDER BY 1)
+                   ARRAY(SELECT role::regrole::text COLLATE "C" FROM unnest(polroles) role
+                         ORDER BY 1)
                )::text,
                concat_ws(' ', pg_get_expr(polqual, polrelid), pg_get_expr(polwithcheck, polrelid))
         FROM {RELATIONS} c JOIN pg_policy ON polrelid = c.oid""",
@@ -108,9 +113,11 @@ QUERIES = [
                             WHERE classid = 'pg_proc'::regclass AND deptype = 'i')""",
     f"""SELECT 'type ' || o.oid::regtype,
                ROW(typowner::regrole, typtype, typbasetype::regtype, typnotnull,
-                   ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = o.oid ORDER BY enumsortorder)
+                   ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = o.oid
+                         ORDER BY enumsortorder)
                )::text,
-               (SELECT string_agg(pg_get_expr(conbin, 0), ' ') FROM pg_constraint WHERE contypid = o.oid)
+               (SELECT string_agg(pg_get_expr(conbin, 0), ' ') FROM pg_constraint
+                WHERE contypid = o.oid)
         FROM {in_user_schema("pg_type", "typnamespace")} AND typtype IN ('e', 'd', 'r')""",
     f"""SELECT 'event trigger ' || evtname, ROW(evtevent, evtfoid::regproc, evtenabled)::text, NULL
         FROM pg_event_trigger e WHERE {not_from_extension("pg_event_trigger", "e.oid")}""",

@@ -14,8 +14,8 @@ HEAD_BYTES = 32 * 1024
 CHUNK_BYTES = 4 * 1024 * 1024
 
 LISTING = """
-    SELECT oid, pg_get_userbyid(lomowner) AS owner, obj_description(oid, 'pg_largeobject') AS comment,
-           lo_get(oid, 0, %s) AS head,
+    SELECT oid, pg_get_userbyid(lomowner) AS owner,
+           obj_description(oid, 'pg_largeobject') AS comment, lo_get(oid, 0, %s) AS head,
            (SELECT json_agg(json_build_array(
                 pg_get_userbyid(grantor), privilege_type,
                 CASE WHEN grantee <> 0 THEN pg_get_userbyid(grantee) END, is_grantable

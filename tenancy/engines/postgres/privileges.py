@@ -77,7 +77,8 @@ def check_source(source: Server, inside: Session, database: Any, findings: Findi
         purpose = f"see the rows that row-level security hides in {some(hidden)}"
         needs_attribute(source, findings, "BYPASSRLS", purpose)
     for role in source.admin.rows(
-        """SELECT DISTINCT rolname, rolsuper FROM pg_stat_activity JOIN pg_roles r ON r.oid = usesysid
+        """SELECT DISTINCT rolname, rolsuper FROM pg_stat_activity
+           JOIN pg_roles r ON r.oid = usesysid
            WHERE datid = %s AND (rolsuper OR NOT (
                pg_has_role(r.oid, 'USAGE') OR pg_has_role('pg_signal_backend', 'USAGE')))""",
         [database.oid],
@@ -134,7 +135,8 @@ def restricted_extensions(target: Server, inside: Session) -> list[str]:
         """SELECT 'extension ' || name FROM pg_available_extension_versions
            JOIN pg_available_extensions e USING (name)
            WHERE name = ANY(%s) AND version = e.default_version AND superuser AND NOT trusted
-             AND NOT EXISTS (SELECT FROM pg_roles WHERE rolname = ANY(%s) AND pg_has_role(oid, 'USAGE'))""",
+             AND NOT EXISTS (SELECT FROM pg_roles
+                             WHERE rolname = ANY(%s) AND pg_has_role(oid, 'USAGE'))""",
         [inside.column("SELECT extname FROM pg_extension"), HOSTED_ADMIN_ROLES],
     )
 
@@ -148,6 +150,7 @@ def restricted_settings(target: Server, inside: Session) -> list[str]:
     return target.admin.column(
         f"""SELECT 'the setting ' || wanted FROM unnest(%s::text[]) wanted
             WHERE wanted <> 'role' AND NOT {granted}
-              AND lower(wanted) NOT IN (SELECT lower(name) FROM pg_settings WHERE context = 'user')""",
+              AND lower(wanted) NOT IN (SELECT lower(name) FROM pg_settings
+                                        WHERE context = 'user')""",
         [names],
     )

@@ -53,7 +53,8 @@ NEEDED = f"""
         WHERE pg_get_userbyid(member) <> ALL(%(neighbours)s)
     )
     SELECT r.*, rolvaliduntil::text AS valid_until, shobj_description(oid, 'pg_authid') AS comment,
-           ARRAY(SELECT pg_get_userbyid(roleid)::text FROM membership WHERE member = r.oid) AS groups
+           ARRAY(SELECT pg_get_userbyid(roleid)::text FROM membership
+                 WHERE member = r.oid) AS groups
     FROM pg_roles r WHERE oid IN (TABLE groups UNION TABLE members) ORDER BY rolname
 """
 UNREFERENCED = """

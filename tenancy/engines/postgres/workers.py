@@ -22,7 +22,7 @@ class Crew:
         tasks: Iterable[Task],
         perform: Callable[[Worker, Task], Any],
     ) -> list[Future[None]]:
-        """Each worker takes the next task when it is free. A task never uses the control database."""
+        """A free worker takes the next task. A task never uses the control database."""
         waiting = deque(tasks)
 
         def work(worker: Worker) -> None:

@@ -54,6 +54,6 @@ def drop(server: Server, fence: Artifact) -> None:
         if len(triggers(connection, fence.token)) != 3 * len(user_tables(connection)):
             raise EngineError(
                 f'database "{fence.name}" on server "{server.name}" has changed since it was '
-                "fenced and may be in use, so it was not dropped. Delete it by hand if you are sure."
+                "fenced and may be in use, so it was not dropped. If you are sure, delete it."
             )
         remove(server.path(fence.name))

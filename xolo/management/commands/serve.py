@@ -23,8 +23,8 @@ def services(bind: str, workers: int, job_workers: int) -> dict[str, list[str]]:
             # By default, every gunicorn of one user shares one control socket.
             "--no-control-socket",
         ],
-        "job worker": [*worker, "--hostname", "jobs@%h", "--queues", QUEUE, "--concurrency", str(job_workers)],
-        "task worker": [*worker, "--hostname", "tasks@%h", "--queues", "celery", "--concurrency", "2"],
+        "job worker": [*worker, "--hostname", "jobs@%h", "--queues", QUEUE, "-c", str(job_workers)],
+        "task worker": [*worker, "--hostname", "tasks@%h", "--queues", "celery", "-c", "2"],
         "scheduler": [*celery, "beat"],
     }  # fmt: skip
 
