@@ -1,20 +1,30 @@
 import os
 import secrets
+import shutil
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from django.core.management import call_command
+from django.db import connections
+from django.test import Client
 
 from tenancy import bus
 from tenancy.routing.directory import directory
 from tenancy.routing.pool import pool
+from tests.support.processes import Xolo
 from tests.support.servers import Postgres, Redis
 
 
-@pytest.fixture
-def control(django_db_setup, django_db_blocker):
-    """The control database: really committed, shared with child processes, emptied afterwards."""
-    from django.core.management import call_command
+@pytest.fixture(scope="session")
+def migrated(django_db_blocker):
+    with django_db_blocker.unblock():
+        call_command("migrate", verbosity=0)
 
+
+@pytest.fixture
+def control(migrated, django_db_blocker):
+    """The control database: really committed, shared with child processes, and empty."""
     with django_db_blocker.unblock():
         call_command("flush", interactive=False, verbosity=0)
         yield
@@ -60,3 +70,44 @@ def samples():
 def unique():
     """A name that no other test has used on the shared servers."""
     return f"t{secrets.token_hex(4)}"
+
+
+@pytest.fixture
+def xolo(control):
+    with closing(Xolo()) as commands:
+        yield commands
+
+
+@pytest.fixture
+def operator(control):
+    from django.contrib.auth.models import User
+
+    return User.objects.create_superuser("operator")
+
+
+@pytest.fixture
+def console(operator):
+    """Django's test client, logged in as a superuser."""
+    client = Client()
+    client.force_login(operator)
+    return client
+
+
+@pytest.fixture
+def page(console, monkeypatch):
+    """A Chromium page, logged in as a superuser to any console served on this control database."""
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    # Playwright runs an event loop in this thread, and the test still uses the ORM.
+    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+    session = console.cookies["sessionid"].value
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        context = browser.new_context(viewport={"width": 1300, "height": 900})
+        context.add_cookies([{"name": "sessionid", "value": session, "url": "http://127.0.0.1"}])
+        context.set_default_timeout(60_000)
+        yield context.new_page()
+        browser.close()
+        connections.close_all()

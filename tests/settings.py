@@ -13,7 +13,5 @@ os.environ["XOLO_TENANT_APPS"] = "tests.support.notes"
 atexit.register(shutil.rmtree, os.environ["XOLO_HOME"], ignore_errors=True)
 
 from xolo.settings import *  # noqa: E402, F403
-from xolo.settings import DATABASES  # noqa: E402
 
-DATABASES["default"]["TEST"] = {"NAME": DATABASES["default"]["NAME"]}
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -84,6 +84,10 @@ class Server(models.Model):
         return f"{self.engine}://{self.admin_user}@{host}:{self.port}/{self.path}"
 
     @property
+    def occupancy(self) -> str:
+        return f"{self.load}" if self.max_tenants is None else f"{self.load} of {self.max_tenants}"
+
+    @property
     def has_room(self) -> bool:
         return self.max_tenants is None or self.load < self.max_tenants
 

@@ -115,6 +115,12 @@ class Postgres:
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else []
 
+    def databases(self) -> set[str]:
+        return {name for (name,) in self.sql("SELECT datname FROM pg_database")}
+
+    def roles(self) -> set[str]:
+        return {name for (name,) in self.sql("SELECT rolname FROM pg_roles")}
+
     def psql(self, script: str, database: str = "postgres") -> str:
         """Run a script as psql would, for those that hold COPY data or must print as psql does."""
         done = subprocess.run(

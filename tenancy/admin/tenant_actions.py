@@ -1,0 +1,191 @@
+from functools import partial
+from typing import Any, ClassVar
+
+from django.contrib import messages
+from django.http import HttpResponse
+
+from tenancy import tenants
+from tenancy.admin import forms
+from tenancy.admin.base import Action
+from tenancy.dropping import request_drop
+from tenancy.errors import XoloError
+from tenancy.jobs import queue
+from tenancy.models import Job, Tenant
+from tenancy.moves.move import request_move
+from tenancy.moves.preflight import preview
+from tenancy.provisioning import request_create
+
+
+class Create(Action):
+    name, label, permission = "create", "Create a tenant", "tenancy.add_tenant"
+    explanation = "Creates a database with a user of its own, and runs the tenant's migrations."
+    form_class = forms.CreateForm
+
+    def perform(self, form: forms.CreateForm) -> Job:
+        return queue.in_background(partial(request_create, **form.cleaned_data, actor=self.actor))
+
+
+class Retry(Create):
+    name, label = "retry", "Create again"
+
+    @classmethod
+    def is_offered(cls, subject: Tenant) -> bool:
+        return subject.status == Tenant.Status.FAILED and not subject.held_by_id
+
+    def get_initial(self) -> dict[str, Any]:
+        return {"slug": self.subject.slug}
+
+
+class Adopt(Action):
+    name, label, permission = "adopt", "Adopt a database", "tenancy.add_tenant"
+    explanation = "Registers an existing database as a tenant. Nothing in it changes."
+    form_class = forms.AdoptForm
+
+    def perform(self, form: forms.AdoptForm) -> Tenant:
+        given = form.cleaned_data
+        tenant, notes = tenants.adopt_tenant(
+            given["slug"], given["server"], given["database"], form.login, self.actor
+        )
+        self.tell(f'Adopted "{tenant.database}" as tenant "{tenant}".')
+        for note in notes:
+            self.tell(note, messages.WARNING)
+        return tenant
+
+
+class TenantAction(Action):
+    """Offered for a tenant that has a database, and that no job holds."""
+
+    subject: Tenant
+
+    @classmethod
+    def is_offered(cls, subject: Tenant) -> bool:
+        return bool(subject.server_id) and not subject.held_by_id
+
+
+class Move(TenantAction):
+    name, label, permission = "move", "Move", "tenancy.move_tenant"
+    explanation = (
+        "The tenant is in maintenance while its database is copied and verified. "
+        "The preflight changes nothing."
+    )
+    form_class = forms.MoveForm
+    template_name = "tenancy/move.html"
+
+    def get_form(self, form_class: Any = None) -> Any:
+        form = super().get_form(form_class)
+        targets = form.fields["target"]
+        targets.queryset = targets.queryset.exclude(pk=self.subject.server_id)
+        if not self.request.user.has_perm(Drop.permission):
+            del form.fields["drop_source"]
+        return form
+
+    def form_valid(self, form: forms.MoveForm) -> HttpResponse:
+        target = form.cleaned_data["target"]
+        # The button names the server whose preflight was on the page.
+        if self.request.POST.get("confirmed") == target.name:
+            return super().form_valid(form)
+        try:
+            report = preview(self.subject, target, form.options)
+        except XoloError as error:
+            form.add_error(None, str(error))
+            return self.form_invalid(form)
+        return self.render_to_response(self.get_context_data(form=form, report=report))
+
+    def perform(self, form: forms.MoveForm) -> Job:
+        target = form.cleaned_data["target"]
+        return queue.in_background(
+            partial(request_move, self.subject.slug, target, form.options, self.actor)
+        )
+
+
+class ChangeStatus(TenantAction):
+    permission = "tenancy.activate_tenant"
+    status: ClassVar[Tenant.Status]
+
+    @classmethod
+    def is_offered(cls, subject: Tenant) -> bool:
+        return super().is_offered(subject) and subject.status != cls.status
+
+    def perform(self, form: Any) -> Tenant:
+        message = form.cleaned_data.get("message", "")
+        return tenants.set_status(self.subject.slug, self.status, message, self.actor)
+
+
+class Activate(ChangeStatus):
+    name, label, status = "activate", "Activate", Tenant.Status.ACTIVE
+    explanation = "Opens the tenant to its users."
+
+
+class Maintenance(ChangeStatus):
+    name, label, status = "maintenance", "Put in maintenance", Tenant.Status.MAINTENANCE
+    explanation = "Its users get 503 and this message, and its tasks wait, until you activate it."
+    form_class = forms.MaintenanceForm
+
+
+class Suspend(ChangeStatus):
+    name, label, status = "suspend", "Suspend", Tenant.Status.SUSPENDED
+    explanation = "Its users get 403 until you activate it. Its data stays."
+
+
+class Credentials(TenantAction):
+    name, label, permission = "credentials", "Store credentials", "tenancy.change_tenant"
+    explanation = "Tests and stores the login that the tenant has. The role itself is not changed."
+    form_class = forms.LoginForm
+
+    @classmethod
+    def is_offered(cls, subject: Tenant) -> bool:
+        return super().is_offered(subject) and bool(subject.username)
+
+    def get_initial(self) -> dict[str, Any]:
+        return {"user": self.subject.username}
+
+    def perform(self, form: forms.LoginForm) -> Tenant:
+        tenants.set_credentials(self.subject.slug, form.login, self.actor)
+        self.tell("The credentials log in, and are stored.")
+        return self.subject
+
+
+class Hostname(TenantAction):
+    name, label, permission = "hostname", "Set host name", "tenancy.change_tenant"
+    explanation = "A domain of the tenant's own, by which the middleware finds it."
+    form_class = forms.HostnameForm
+
+    def get_initial(self) -> dict[str, Any]:
+        return {"hostname": self.subject.hostname}
+
+    def perform(self, form: forms.HostnameForm) -> Tenant:
+        tenants.set_hostname(self.subject.slug, form.cleaned_data["hostname"], self.actor)
+        return self.subject
+
+
+class Remove(Action):
+    name, label, permission = "remove", "Remove", "tenancy.delete_tenant"
+    explanation = (
+        "Xolo forgets this tenant, its settings and its stored password. "
+        "Its database stays as it is, and can be adopted again."
+    )
+    danger = True
+
+    @classmethod
+    def is_offered(cls, subject: Tenant) -> bool:
+        return not subject.held_by_id
+
+    def perform(self, form: Any) -> None:
+        tenants.remove_tenant(self.subject.slug, self.actor)
+        self.tell(f'Unregistered tenant "{self.subject}". Its data was not touched.')
+
+
+class Drop(TenantAction):
+    name, label, permission = "drop", "Drop data", "tenancy.drop_tenant"
+    danger = True
+    form_class = forms.TypedNameForm
+
+    def explain(self) -> str:
+        return (
+            f'Unregisters the tenant and drops its live database, "{self.subject.database}" on '
+            f'server "{self.subject.server}". This cannot be undone. To go on, type that name.'
+        )
+
+    def perform(self, form: forms.TypedNameForm) -> Job:
+        typed = form.cleaned_data["typed"]
+        return queue.in_background(partial(request_drop, self.subject.slug, typed, self.actor))

@@ -1,0 +1,69 @@
+"""Believable data for a first look. Each part is added only if it is missing."""
+
+import secrets
+from collections.abc import Iterator
+from functools import partial
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db import connections
+
+from tenancy.errors import WrongState
+from tenancy.jobs import queue
+from tenancy.models import Job, Server, Tenant
+from tenancy.moves.move import request_move
+from tenancy.moves.options import MoveOptions
+from tenancy.provisioning import request_create
+from tenancy.routing import tenant
+from tenancy.servers import add_server, get_server
+from xolo.environment import stored_key
+
+ACTOR = "demo"
+SHOP = [
+    "CREATE TABLE IF NOT EXISTS customers (id INTEGER PRIMARY KEY, email TEXT UNIQUE)",
+    """CREATE TABLE IF NOT EXISTS orders (
+           id INTEGER PRIMARY KEY, customer_id INTEGER REFERENCES customers, cents INTEGER)""",
+    """WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 2000)
+       INSERT OR IGNORE INTO customers SELECT i, 'customer' || i || '@example.com' FROM n""",
+    """WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 25000)
+       INSERT OR IGNORE INTO orders SELECT i, 1 + i * 7 - i * 7 / 2000 * 2000, 990 + i FROM n""",
+]
+
+
+def finished(job: Job) -> str:
+    if job.state != Job.State.SUCCEEDED:
+        raise WrongState(f"the demo's {job} failed: {job.error}")
+    return job.summary
+
+
+def seed_tenants() -> Iterator[str]:
+    if not Server.objects.filter(name="annex").exists():
+        add_server("annex", f"sqlite:///{settings.XOLO_HOME / 'annex'}", max_tenants=20)
+    for slug in ("acme", "globex"):
+        if not Tenant.objects.filter(slug=slug, server__isnull=False).exists():
+            yield finished(queue.inline(partial(request_create, slug, get_server("local"), ACTOR)))
+            with tenant(slug) as inside, connections[inside.alias].cursor() as cursor:
+                for statement in SHOP:
+                    cursor.execute(statement)
+
+
+def move_a_tenant() -> Iterator[str]:
+    if not Job.objects.filter(kind="move", actor=ACTOR, state=Job.State.SUCCEEDED).exists():
+        move = partial(request_move, "acme", get_server("annex"), MoveOptions(drain_ms=0), ACTOR)
+        yield finished(queue.inline(move))
+
+
+def show_login(url: str) -> Iterator[str]:
+    password = stored_key(settings.XOLO_HOME / "demo.password", partial(secrets.token_urlsafe, 12))
+    if not User.objects.filter(username="demo").exists():
+        User.objects.create_superuser("demo", password=password)
+    yield f"\nConsole:  {url}/admin/\nUser:     demo\nPassword: {password}"
+    yield f"Commands: XOLO_HOME={settings.XOLO_HOME} .venv/bin/python manage.py tenants list"
+
+
+def seed(url: str) -> Iterator[str]:
+    """Yields what to tell the newcomer."""
+    yield from seed_tenants()
+    yield from move_a_tenant()
+    yield from show_login(url)
+    yield f"\ncurl {url}/healthz"
