@@ -1,0 +1,1 @@
+"""Converts a database's identifiers to UUIDs: diagnose, plan, apply."""

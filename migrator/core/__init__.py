@@ -1,0 +1,1 @@
+"""The conversion itself. Nothing here knows of Django or of one engine."""

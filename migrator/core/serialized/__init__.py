@@ -1,0 +1,1 @@
+"""Columns whose text holds IDs: JSON documents and EventQL queries."""

@@ -1,0 +1,135 @@
+"""One pass over the serialized columns, which both finds their problems and yields their edits."""
+
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+from migrator.core.findings import Findings, quote
+from migrator.core.inventory import SerializedColumn
+from migrator.core.mapping import Retired
+from migrator.core.plan import Cell, Override
+from migrator.core.serialized.documents import Documents
+from migrator.core.serialized.edits import Examined
+from migrator.errors import Unparsable
+from migrator.profiles import Format, Profile
+from migrator.stores.base import Store
+
+HINT = "add a serialized override"
+
+
+class Reader(Protocol):
+    def shortcut(self, text: str) -> str | None: ...
+
+    def examine(self, text: str) -> Examined: ...
+
+
+def label(cell: Cell) -> str:
+    return "{}[{}].{}".format(*cell)
+
+
+def is_utf8(text: str) -> bool:
+    return text.encode(errors="replace").decode() == text
+
+
+class Scan:
+    def __init__(
+        self, profile: Profile, retired: Retired, overrides: list[Override], findings: Findings
+    ) -> None:
+        self.profile, self.retired, self.findings = profile, retired, findings
+        self._readers: dict[Format, Reader] = {}
+        self._overrides: dict[Cell, Override] = {}
+        for override in overrides:
+            if override.cell in self._overrides:
+                findings.block_row([f"duplicate serialized override: {label(override.cell)}"])
+            self._overrides.setdefault(override.cell, override)
+        self._unused = set(self._overrides)
+
+    def _reader(self, kind: Format) -> Reader:
+        if kind not in self._readers:
+            if kind == "eventql":
+                # Loading the parser takes longer than converting a small store without alerts.
+                from migrator.core.serialized.queries import Queries
+
+                self._readers[kind] = Queries(self.retired)
+            else:
+                graph = self.profile.graph if kind == "graph" else None
+                self._readers[kind] = Documents(self.retired, graph)
+        return self._readers[kind]
+
+    def pages(
+        self, store: Store, source: SerializedColumn
+    ) -> Iterator[tuple[int, list[tuple[Any, str]]]]:
+        """For each page: how many rows it held, and the locator and new text of those to change."""
+        table, column = source.table, source.column
+        overridden = {
+            row: override
+            for (name, row, field), override in self._overrides.items()
+            if (name, field) == (table.name, column.name)
+        }
+        query = f"SELECT {table.locator}, {source.row_id.text}, {column.text} FROM {table.sql}"
+        for page in store.pages(query):
+            reader, changes = self._reader(source.format), []
+            for locator, row, text in page:
+                if row in overridden:
+                    new = self._override(reader, source, overridden[row], text or "")
+                elif not text:
+                    continue
+                else:
+                    new = self._rewrite(reader, source, row, text)
+                if new != (text or ""):
+                    if column.max_length and len(new) > column.max_length:
+                        reason = f"longer than the column's {column.max_length} characters"
+                        self._block(source, row, [f"{reason} once converted; widen the column"])
+                    changes.append((locator, new))
+            yield len(page), changes
+
+    def finish(self) -> None:
+        for cell in sorted(self._unused):
+            self.findings.block_row([f"unknown serialized override target: {label(cell)}"])
+
+    def _block(
+        self, source: SerializedColumn, row: str, reasons: list[str], texts: tuple[str, ...] = ()
+    ) -> None:
+        cell = source.table.name, row or "", source.column.name
+        # A plan is UTF-8, so it cannot name a text that is not.
+        draft = Override(*cell, *texts) if texts and all(map(is_utf8, (*cell, *texts))) else None
+        lines = [f"{label(cell)}: {reason}".encode(errors="replace").decode() for reason in reasons]
+        self.findings.block_row(lines, draft)
+
+    def _rewrite(self, reader: Reader, source: SerializedColumn, row: str, text: str) -> str:
+        try:
+            if new := reader.shortcut(text):
+                return new
+            found = reader.examine(text)
+        except Unparsable as error:
+            hint = HINT if is_utf8(text) else "repair the stored value"
+            self._block(source, row, [f"{error.message}; {hint}"], (text, text))
+            return text
+        new = found.rewritten()
+        if found.problems:
+            self._block(source, row, [f"{each}; {HINT}" for each in found.problems], (text, new))
+        self._notice("unmapped event attribute", source, found.unmapped)
+        return new
+
+    def _override(
+        self, reader: Reader, source: SerializedColumn, override: Override, text: str
+    ) -> str:
+        self._unused.discard(override.cell)
+        reasons, draft = [], (text, override.after)
+        if stale := override.before != text:
+            reasons.append("serialized override is stale; the stored text is not its `before`")
+        try:
+            kept = reader.examine(override.after).recognised
+            self._notice("override keeps a retired ID", source, kept)
+        except Unparsable as error:
+            reason = f"{error.message}; correct the override's `after`"
+            valid = "" if source.format == "eventql" else "serialized override must be valid JSON; "
+            reasons.append(valid + reason)
+        if "\0" in override.after:
+            reasons.append("serialized override holds a NUL character; remove it")
+        if reasons:
+            self._block(source, override.id, reasons, draft if stale else ())
+        return override.after
+
+    def _notice(self, category: str, source: SerializedColumn, pairs: list[tuple[str, str]]) -> None:
+        for key, value in pairs:
+            self.findings.notices.add(category, f"{source} [key {quote(key)}]", value)

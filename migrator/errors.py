@@ -1,0 +1,39 @@
+"""The migrator's expected failures."""
+
+from tenancy.errors import XoloError
+
+
+class MigratorError(XoloError):
+    code = "MIGRATOR_FAILED"
+
+
+class BadProfile(MigratorError):
+    code = "MIGRATOR_BAD_PROFILE"
+
+
+class BadPlan(MigratorError):
+    code = "MIGRATOR_BAD_PLAN"
+
+
+class Refused(MigratorError):
+    """The database is not in a state that allows what was asked."""
+
+    code = "MIGRATOR_REFUSED"
+
+
+class NotVerified(MigratorError):
+    code = "MIGRATOR_VERIFICATION_FAILED"
+
+
+class StoreError(MigratorError):
+    """The database refused or failed. The driver's error is the `__cause__`."""
+
+    code = "MIGRATOR_DATABASE_ERROR"
+
+
+class Busy(StoreError):
+    """Another transaction was in the way, so the whole of ours is worth trying again."""
+
+
+class Unparsable(MigratorError):
+    """A stored document or query. The message is the reason in a diagnostic line."""

@@ -1,0 +1,1 @@
+"""What differs between database products. Every engine has the same file names."""
