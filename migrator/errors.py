@@ -35,5 +35,11 @@ class Busy(StoreError):
     """Another transaction was in the way, so the whole of ours is worth trying again."""
 
 
+class InDoubt(MigratorError):
+    """The commit failed in a way that does not say whether it took effect."""
+
+    code = "MIGRATOR_COMMIT_IN_DOUBT"
+
+
 class Unparsable(MigratorError):
     """A stored document or query. The message is the reason in a diagnostic line."""

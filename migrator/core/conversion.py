@@ -10,7 +10,7 @@ from migrator.core.history import History, create_schema
 from migrator.core.inventory import Inventory
 from migrator.core.observer import Observer, Outcome
 from migrator.core.plan import Plan
-from migrator.errors import Busy, MigratorError, NotVerified, Refused
+from migrator.errors import Busy, InDoubt, MigratorError, NotVerified, Refused, StoreError
 from migrator.profiles import Profile
 from migrator.stores.base import Store
 from tenancy.engines.verification import some
@@ -40,12 +40,15 @@ class Conversion:
     may_create: bool = False
 
     def apply(self) -> Outcome:
-        for _ in range(ATTEMPTS - 1):
-            try:
-                return self._attempt()
-            except Busy:
-                time.sleep(PAUSE_SECONDS)
-        return self._attempt()
+        try:
+            for _ in range(ATTEMPTS - 1):
+                try:
+                    return self._attempt()
+                except Busy:
+                    time.sleep(PAUSE_SECONDS)
+            return self._attempt()
+        except (StoreError, NotVerified) as error:
+            raise type(error)(f"{error.message} Nothing was changed.") from error
 
     def _attempt(self) -> Outcome:
         self.observer.step("lock", "Taking the migration lock.")
@@ -59,8 +62,19 @@ class Conversion:
             outcome.dry_run = self.dry_run
             if outcome.result != "unchanged" and not self.dry_run:
                 self.observer.committing(outcome)
-                self.store.commit()
+                self._commit()
         return outcome
+
+    def _commit(self) -> None:
+        try:
+            self.store.commit()
+        except Busy:
+            raise
+        except StoreError as error:
+            raise InDoubt(
+                f"{error.message} That was during the commit, so the database is wholly old or "
+                "wholly new. `diagnose` says which, and applying the same plan again is safe."
+            ) from error
 
     def _migrate(self, history: History) -> Outcome:
         history.require_convertible()

@@ -132,8 +132,9 @@ class PostgresStore(Store):
         )
 
     def commit(self) -> None:
-        self.run("DISCARD TEMP")
-        self.run("COMMIT")
+        with translated():
+            self.run("DISCARD TEMP")
+            self.run("COMMIT")
 
     def run(self, statement: str) -> None:
         self.session.execute(statement)

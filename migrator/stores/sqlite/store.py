@@ -37,7 +37,7 @@ def translated() -> Iterator[None]:
         if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
             raise Busy("another process holds the database's lock. Stop it.") from error
         if code == sqlite3.SQLITE_INTERRUPT:
-            raise Cancelled("it was cancelled.") from error
+            raise Cancelled("it was cancelled. Nothing was changed.") from error
         advice = {
             sqlite3.SQLITE_FULL: " Make room beside the file and in TMPDIR.",
             sqlite3.SQLITE_IOERR: " Check the disk and the room on it.",
@@ -109,7 +109,8 @@ class SqliteStore(Store):
         return self._transaction("rwc" if self.create else "rw", "BEGIN EXCLUSIVE")
 
     def commit(self) -> None:
-        self.run("COMMIT")
+        with translated():
+            self.run("COMMIT")
 
     def run(self, statement: str) -> None:
         self.connection.execute(statement)
