@@ -32,7 +32,7 @@ class Baseline:
             family: [id for (id,) in store.rows(f"SELECT id FROM {key.table.sql}")]
             for family, key in self.inventory.keys.items()
         }
-        self.plan = Plan(ids=choose_targets(stored))
+        self.plan = Plan(ids=choose_targets(stored, {}))
         self.retired = Retired(profile, self.plan.ids)
         self.queries = Queries(self.retired)
 
@@ -71,7 +71,9 @@ class Baseline:
 
     def matches(self, link: Link) -> str:
         value = link.old_id if link.prefix else link.column.sql
-        return f"{link.condition or 'true'} AND xolo_family = '{link.family}' AND xolo_old = {value}"
+        return (
+            f"{link.condition or 'true'} AND xolo_family = '{link.family}' AND xolo_old = {value}"
+        )
 
     def diagnose(self) -> None:
         for link in self.inventory.links:

@@ -120,7 +120,7 @@ class Conversion:
             raise Blocked(plan, report)
 
         store.load_targets(examination.retired.by_family)
-        changed = {}
+        changed: dict[str, int] = {}
         with store.without_foreign_keys(inventory.foreign_keys):
             for change in examination.changes:
                 table = change.table.name

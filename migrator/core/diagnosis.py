@@ -8,7 +8,7 @@ from migrator.core.history import History
 from migrator.core.inventory import Inventory, SerializedColumn
 from migrator.core.mapping import Retired, check_targets, choose_targets, is_uuid
 from migrator.core.observer import Observer
-from migrator.core.plan import Plan
+from migrator.core.plan import VERSION, Plan
 from migrator.core.serialized.scan import Scan, is_utf8
 from migrator.errors import NotVerified, Refused
 from migrator.profiles import Profile
@@ -91,8 +91,8 @@ class Examination:
         self.observer.step("mapping", "Checking the mapping and the references.")
         stored = {name: stored_ids(self.store, key) for name, key in self.inventory.keys.items()}
         if given is None or refresh:
-            ids = choose_targets(stored, given and given.ids)
-            given = Plan(serialized_overrides=given and given.serialized_overrides, ids=ids)
+            earlier = given or Plan()
+            given = Plan(VERSION, earlier.overrides, choose_targets(stored, earlier.ids))
         self.plan, self.retired = given, Retired(self.profile, given.ids)
         self.counts = count_rows(self.store, self.history)
         check_targets(self.profile, given.ids, stored, self.findings.issues)

@@ -34,9 +34,7 @@ class Groups:
     def __init__(self) -> None:
         self._waiting: set[tuple[str, bytes, str | None]] = set()
         self._file = sqlite3.connect("")
-        self._file.execute(
-            "CREATE TABLE seen (heading, value, target, UNIQUE (heading, value))"
-        )
+        self._file.execute("CREATE TABLE seen (heading, value, target, UNIQUE (heading, value))")
 
     def add(self, category: str, location: str, value: str, target: str | None = None) -> None:
         raw = value.encode(errors="surrogatepass")

@@ -24,7 +24,9 @@ class History:
         if self.rules and self.table and self.catalog.column(self.table, self.rules.column):
             query = f"SELECT CAST({ident(self.rules.column)} AS text) FROM {self.table.sql}"
             self.markers = {marker for (marker,) in store.rows(query) if marker}
-        self.missing = [m for m in self.rules.markers if m not in self.markers] if self.rules else []
+        self.missing = (
+            [m for m in self.rules.markers if m not in self.markers] if self.rules else []
+        )
         self._checkpoints = self.catalog.table(profile.checkpoint_table)
         self.digest = self._checkpoint("digest")
 
@@ -134,4 +136,6 @@ def create_schema(store: Store, profile: Profile) -> None:
     )
     for statement in filter(str.strip, re.split(r";$", script, flags=re.MULTILINE)):
         store.run(statement)
-    History(store, profile).write_markers(profile.history.creation_marker if profile.history else "")
+    History(store, profile).write_markers(
+        profile.history.creation_marker if profile.history else ""
+    )

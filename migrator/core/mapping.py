@@ -18,11 +18,11 @@ is_uuid = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}").fullmatch
 Stored = Mapping[str, Collection[str]]
 
 
-def choose_targets(stored: Stored, earlier: Ids | None = None) -> Ids:
+def choose_targets(stored: Stored, earlier: Ids) -> Ids:
     """A UUID for every stored ID. Those that an earlier plan chose are kept."""
     ids = {
         family: {
-            old: old if is_uuid(old) else (earlier or {}).get(family, {}).get(old, "")
+            old: old if is_uuid(old) else earlier.get(family, {}).get(old, "")
             for old in sorted(olds)
         }
         for family, olds in stored.items()

@@ -16,8 +16,9 @@ from django.db import DatabaseError, InterfaceError
 
 from tenancy.errors import InvalidInput, XoloError
 from tenancy.jobs import queue
-from tenancy.management.terminal import Terminal, printable
+from tenancy.management.terminal import Terminal
 from tenancy.models import Job
+from tenancy.text import printable
 
 
 class Failure(XoloError):

@@ -10,16 +10,12 @@ from django.core.management.base import OutputWrapper
 from tenancy.engines.base import TableProgress
 from tenancy.jobs.run import Watcher
 from tenancy.models import LogEntry
+from tenancy.text import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
 PLAIN_PROGRESS_SECONDS = 5
-
-
-def printable(text: str) -> str:
-    """A table's name is the tenant's text, and must not drive the operator's terminal."""
-    return "".join(each if each.isprintable() or each == "\n" else " " for each in text)
 
 
 class Terminal(Watcher):

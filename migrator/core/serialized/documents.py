@@ -130,7 +130,7 @@ class Documents:
                 continue
             elif key in self.graph.value_keys and (targets := retired.targets_of(value)):
                 if len(targets) == 1:
-                    found.edits.append((*token.span(1), *targets))
+                    found.edits.append((*token.span(1), targets.pop()))
                 else:
                     found.problems.append(f"ambiguous ID at {pointer(path)}")
             elif self.strict:

@@ -130,6 +130,8 @@ class Scan:
             self._block(source, override.id, reasons, draft if stale else ())
         return override.after
 
-    def _notice(self, category: str, source: SerializedColumn, pairs: list[tuple[str, str]]) -> None:
+    def _notice(
+        self, category: str, source: SerializedColumn, pairs: list[tuple[str, str]]
+    ) -> None:
         for key, value in pairs:
             self.findings.notices.add(category, f"{source} [key {quote(key)}]", value)

@@ -33,7 +33,8 @@ TESTS = """
            string_agg(coalesce(pg_get_partition_constraintdef(relid), 'true'), ' OR '))
     FROM pg_partition_tree($1::text::regclass) WHERE isleaf AND level > 0 HAVING count(*) > 0
     UNION ALL
-    SELECT format_type(atttypid, NULL), format('SELECT FROM converted HAVING count(%I) < 0', attname)
+    SELECT format_type(atttypid, NULL),
+           format('SELECT FROM converted HAVING count(%I) < 0', attname)
     FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
     WHERE attrelid = $1::text::regclass AND attname = ANY($2::text[]) AND typtype = 'd'"""
 
