@@ -1,5 +1,6 @@
 """Registering database servers, and sharing out their slots."""
 
+import re
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -23,7 +24,7 @@ from tenancy.models.servers import TLS_OPTIONS
 from tenancy.validation import validate
 
 URL_FORMS = "Use postgres://user@host:port/postgres or sqlite:////absolute/folder."
-THIS_MACHINE = ("localhost", "127.", "::1", "/")
+THIS_MACHINE = re.compile(r"localhost|127[.\d]+|::1|/.*")
 
 
 def get_server(name: str) -> Server:
@@ -74,7 +75,7 @@ def complete_address(server: Server) -> None:
     server.port = server.port or 5432
     server.path = server.path or "postgres"
     server.sslmode = server.sslmode or (
-        "prefer" if server.host.startswith(THIS_MACHINE) else "require"
+        "prefer" if THIS_MACHINE.fullmatch(server.host) else "require"
     )
 
 

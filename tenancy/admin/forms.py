@@ -48,6 +48,17 @@ class ServerForm(forms.ModelForm):  # type: ignore[type-arg]
         for fixed in ("name", "engine"):
             self.fields[fixed].disabled = bool(self.instance.pk)
 
+    def clean_password(self) -> str:
+        password: str = self.cleaned_data["password"]
+        # Otherwise whoever may edit a server could have its password sent to a host of their own.
+        if (
+            self.instance.encrypted_password
+            and not password
+            and {"host", "port"} & {*self.changed_data}
+        ):
+            raise forms.ValidationError("The address has changed, so type the password again.")
+        return password
+
 
 class SlugForm(forms.Form):
     slug = forms.CharField(help_text="Lower-case letters, digits, - and _.")

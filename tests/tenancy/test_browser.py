@@ -1,5 +1,6 @@
 """The console in Chromium, with real workers behind it."""
 
+from tenancy.jobs import queue
 from tenancy.models import Job, KeptCopy, Tenant
 
 
@@ -56,3 +57,14 @@ def test_an_operator_registers_servers_adopts_pagila_and_moves_it(
     assert not KeptCopy.objects.exists()
     assert unique not in pg_one.databases()
     assert pg_one.password not in web.stderr
+
+
+def test_an_operator_cancels_a_running_move(xolo, page, sqlite):
+    web = xolo.serve()
+    job = queue.in_background(sqlite.request(drain_ms=600_000))
+    page.goto(f"{web.url}/admin/tenancy/job/{job.pk}/change/")
+    page.get_by_text("Waiting 600000 ms").wait_for()
+    press(page, "Cancel job")
+    press(page, "Cancel job")
+    page.locator("h2", has_text="cancelled").wait_for()
+    sqlite.assert_lives_on(sqlite.source)

@@ -21,7 +21,6 @@ def not_from_extension(catalog: str, oid: str) -> str:
 RELATIONS = f"""
     SELECT c.oid, n.nspname, c.relname, c.relkind, c.relispopulated, c.relispartition,
            greatest(c.reltuples, 0)::bigint AS estimate,
-           coalesce(pg_table_size(c.oid), 0) AS size,
            pg_partition_root(c.oid)::oid AS root, config.condition
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     LEFT JOIN (SELECT unnest(extconfig) AS oid, unnest(extcondition) AS condition FROM pg_extension)
@@ -100,8 +99,10 @@ def label(schema: str, name: str) -> str:
     return ".".join(ident(part) if "." in part or '"' in part else part for part in parts)
 
 
-def read_contents(session: Session) -> Contents:
-    relations = sorted(session.rows(RELATIONS), key=lambda relation: -relation.size)
+def read_contents(session: Session, with_sizes: bool = True) -> Contents:
+    """A size waits for the table's lock, which an application can hold until it is fenced."""
+    size = "pg_table_size(oid)" if with_sizes else "0"
+    relations = session.rows(f"SELECT *, {size} AS size FROM ({RELATIONS}) r ORDER BY size DESC")
     rerouted = set(session.column(HASHED_BY_ENUM))
     found = session.rows(COLUMNS, [list(TEXT_ONLY_TYPES), [each.oid for each in relations]])
     columns = {

@@ -45,6 +45,8 @@ EXACT = UNHINDERED | {
     "synchronous_commit": "on",
     "jit": "off",
 }
+# For sessions that can meet an application's locks.
+IMPATIENT = EXACT | {"lock_timeout": "20s"}
 NEWER_TIMEOUTS = {"idle_session_timeout": 14, "transaction_timeout": 17}
 END_SESSIONS_SECONDS = 10
 
@@ -173,7 +175,7 @@ class Server:
     @cached_property
     def admin(self) -> Session:
         """Never reopened: a restart of the server must fail the job, as it may lose commits."""
-        return self.connect(self.address.path)
+        return self.connect(self.address.path, settings=IMPATIENT)
 
     @cached_property
     def account(self) -> Any:

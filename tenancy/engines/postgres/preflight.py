@@ -6,7 +6,7 @@ from psycopg.errors import InvalidParameterValue
 
 from tenancy.engines.base import CloneRequest, Findings
 from tenancy.engines.postgres import catalog, dump, fence, privileges, roles
-from tenancy.engines.postgres.connection import Server, Session
+from tenancy.engines.postgres.connection import IMPATIENT, Server, Session
 from tenancy.engines.postgres.inventory import read_owners
 from tenancy.engines.verification import some
 from tenancy.errors import EngineError
@@ -29,8 +29,8 @@ def check(source: Server, target: Server, request: CloneRequest, findings: Findi
     check_versions(source, target, findings)
     check_locale(target, database, findings)
     check_writers(source, database, findings)
-    inside = source.connect(request.database, database.charset)
-    contents = catalog.read_contents(inside)
+    inside = source.connect(request.database, database.charset, IMPATIENT)
+    contents = catalog.read_contents(inside, with_sizes=False)
     findings.size = source.admin.value("SELECT pg_database_size(%s::oid)", [database.oid])
     findings.tables = len(contents.tables)
     owners = read_owners(inside)

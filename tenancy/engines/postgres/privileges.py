@@ -17,7 +17,6 @@ UNREADABLE = f"""
     UNION ALL SELECT 'large object ' || oid FROM pg_largeobject_metadata
     WHERE NOT pg_has_role(lomowner, 'USAGE')
     UNION ALL SELECT 'the user mapping of ' || usename || ' on ' || srvname FROM pg_user_mappings
-    JOIN pg_foreign_server s ON s.oid = srvid
     WHERE umoptions IS NULL AND usename <> current_user
 """
 SUPERUSER_ONLY = f"""

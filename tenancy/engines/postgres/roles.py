@@ -168,7 +168,8 @@ def drop_unused(server: Server, created: Collection[Artifact], in_use: Collectio
     # Memberships with older roles came with the job. A newer role joined later, for its own ends.
     oldest = min(role.identity or 0 for role in created)
     ties = server.admin.rows(
-        """SELECT pg_get_userbyid(roleid), pg_get_userbyid(member) FROM pg_auth_members
+        """SELECT pg_get_userbyid(roleid) AS role, pg_get_userbyid(member) AS member
+           FROM pg_auth_members
            WHERE roleid >= %(oldest)s AND member >= %(oldest)s
              AND pg_get_userbyid(member) <> current_user""",
         {"oldest": oldest},

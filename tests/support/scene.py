@@ -1,0 +1,99 @@
+"""One adopted tenant, two servers, and the checks that every move must pass."""
+
+from functools import partial
+
+import pytest
+from django.db.models.functions import Now
+
+from tenancy.jobs import queue, runner
+from tenancy.jobs.run import Watcher
+from tenancy.models import Job, JournalEntry, LogEntry, Server, Tenant
+from tenancy.moves.move import request_move
+from tenancy.moves.options import MoveOptions
+from tenancy.moves.preflight import preview
+from tenancy.tenants import adopt_tenant
+
+
+class AtStep(Watcher):
+    """Calls a function as each named step begins."""
+
+    def __init__(self, actions):
+        self.actions = actions
+
+    def logged(self, entry):
+        self.actions.get(entry.data.get("step"), lambda: None)()
+
+
+def recover_now():
+    """As if every lease had run out."""
+    Job.objects.filter(state=Job.State.RUNNING).update(lease_expires_at=Now())
+    return runner.recover()
+
+
+class Scene:
+    def __init__(self, source, target, slug):
+        self.source, self.target, self.slug = source, target, slug
+        self.target_before = target.contents()
+        self.database, self.login = source.create_shop(slug)
+        self.source_before = source.contents()
+        adopt_tenant(slug, source.server, self.database, self.login)
+        self.command = ("move_tenant", slug, "--to", target.server.name, "--drain-ms", "0")
+
+    @property
+    def tenant(self):
+        return Tenant.objects.get(slug=self.slug)
+
+    def request(self, to=None, **options):
+        options = MoveOptions(**{"drain_ms": 0, "jobs": 2} | options)
+        return partial(request_move, self.slug, (to or self.target).server, options)
+
+    def move(self, to=None, at=None, **options):
+        return queue.inline(self.request(to, **options), AtStep(at or {}))
+
+    def moved(self, to=None, **options):
+        job = self.move(to, **options)
+        assert (job.state, job.error, job.problems) == ("succeeded", "", {})
+        return job
+
+    def preflight(self):
+        return preview(self.tenant, self.target.server).findings
+
+    def blockers(self):
+        return "\n".join(blocker.message for blocker in self.preflight().blockers)
+
+    def log(self, operation=""):
+        return LogEntry.objects.filter(tenant_slug=self.slug, operation__startswith=operation)
+
+    def staged(self):
+        """The name of the copy while a move is building it."""
+        [name] = [name for name in self.target.databases() if name.endswith("-target")]
+        return name
+
+    def assert_lives_on(self, site, status="active"):
+        """Whole and writable there, writable nowhere else, and with nothing left behind."""
+        tenant, other = self.tenant, self.target if site is self.source else self.source
+        assert (tenant.server, tenant.status, tenant.held_by) == (site.server, status, None)
+        run = partial(site.sql, database=self.database, login=self.login)
+        assert run("SELECT id, customer, note FROM orders WHERE id < 5 ORDER BY id") == [
+            (1, 1, "first"), (2, 2, None), (3, 3, ""),
+        ]  # fmt: skip
+        run("INSERT INTO orders (customer, note) VALUES (2, 'later')")
+        assert run("SELECT min(id) FROM orders WHERE note = 'later'")[0][0] >= 5
+        with pytest.raises(other.Error):
+            other.sql("INSERT INTO orders (customer) VALUES (1)", self.database)
+
+        assert not Job.objects.filter(settled=False).exists()
+        assert not JournalEntry.objects.filter(state="open").exists()
+        loads = dict(Server.objects.with_load().values_list("name", "load"))
+        assert (loads[site.server.name], loads[other.server.name]) == (1, 0)
+        assert self.source.contents() <= self.source_before
+        added = self.target.contents() - self.target_before
+        assert not [name for name in added if site is self.source or name.startswith("xolo-job")]
+
+    def assert_no_secret_in(self, *texts):
+        stored = [*LogEntry.objects.values_list("message", "data"), *Job.objects.values()]
+        everything = repr(stored) + "".join(texts)
+        for secret in filter(
+            None, [*self.source.secrets, *self.target.secrets, self.login.password]
+        ):
+            assert secret not in everything
