@@ -34,6 +34,13 @@ def seconds(name: str, default: float, least: float) -> float:
     raise ImproperlyConfigured(f"{name} must be a number of seconds, from {least:g} to 86400.")
 
 
+def count(name: str, default: int) -> int:
+    with suppress(ValueError):
+        if (value := int(text(name, str(default)))) >= 1:
+            return value
+    raise ImproperlyConfigured(f"{name} must be a whole number, 1 or more.")
+
+
 def stored_key(file: Path, generate: Callable[[], str]) -> str:
     if not file.exists():
         # Written whole and then linked, so that processes starting together agree on one key.

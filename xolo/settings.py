@@ -15,6 +15,10 @@ XOLO_HOME = (
 )
 XOLO_REDIS_URL = env.text("XOLO_REDIS_URL")
 XOLO_LEASE_SECONDS = env.seconds("XOLO_LEASE_SECONDS", 30, least=1)
+XOLO_SNAPSHOT_REFRESH_SECONDS = env.seconds("XOLO_SNAPSHOT_REFRESH_SECONDS", 60, least=1)
+XOLO_AUDIT_QUEUE_SIZE = env.count("XOLO_AUDIT_QUEUE_SIZE", 10_000)
+XOLO_AUDIT_BROKER_BATCHES = env.count("XOLO_AUDIT_BROKER_BATCHES", 10_000)
+XOLO_AUDIT_OUTAGE_SECONDS = env.seconds("XOLO_AUDIT_OUTAGE_SECONDS", 6 * 3600, least=1)
 XOLO_CELERY_APP = "xolo.celery.app"
 XOLO_EMBEDDED = not env.text("XOLO_DATABASE_URL")
 _tenant_apps = env.words("XOLO_TENANT_APPS")
@@ -65,6 +69,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.staticfiles",
     "tenancy",
+    "beneficios",
     *_tenant_apps,
 ]
 MIDDLEWARE = [
@@ -143,5 +148,10 @@ CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"
 _sweep_seconds = min(10, XOLO_LEASE_SECONDS / 3)
 CELERY_BEAT_SCHEDULE = {
-    "sweep": {"task": "tenancy.sweep", "schedule": _sweep_seconds, "options": {"expires": 60}}
+    "sweep": {"task": "tenancy.sweep", "schedule": _sweep_seconds, "options": {"expires": 60}},
+    "audit": {
+        "task": "beneficios.tend_audit",
+        "schedule": min(3, _sweep_seconds),
+        "options": {"expires": 10, "queue": "xolo-audit"},
+    },
 }

@@ -7,6 +7,7 @@ from django.conf import settings
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
+from beneficios.audit.broker import QUEUE as AUDIT_QUEUE
 from tenancy.errors import InvalidInput, WrongState
 from tenancy.jobs.queue import QUEUE
 from tenancy.management.base import XoloCommand
@@ -18,13 +19,12 @@ def services(bind: str, workers: int, job_workers: int) -> dict[str, list[str]]:
     worker = [*celery, "worker", "--without-mingle", "--without-gossip", "--without-heartbeat"]
     return {
         "web": [
-            sys.executable, "-m", "gunicorn", "xolo.wsgi", "--bind", bind,
-            "--workers", str(workers), "--threads", "4", "--graceful-timeout", "5",
-            # By default, every gunicorn of one user shares one control socket.
-            "--no-control-socket",
+            sys.executable, "-m", "gunicorn", "--config", "python:xolo.gunicorn",
+            "--bind", bind, "--workers", str(workers),
         ],
         "job worker": [*worker, "--hostname", "jobs@%h", "--queues", QUEUE, "-c", str(job_workers)],
         "task worker": [*worker, "--hostname", "tasks@%h", "--queues", "celery", "-c", "2"],
+        "audit worker": [*worker, "--hostname", "audit@%h", "--queues", AUDIT_QUEUE, "-P", "solo"],
         "scheduler": [*celery, "beat"],
     }  # fmt: skip
 

@@ -1,0 +1,1 @@
+"""Tells a payment gateway, mid-charge, which benefit applies, and audits every answer."""

@@ -1,0 +1,19 @@
+from beneficios.models.decisions import Decision
+from beneficios.models.ledger import AuditLoss, AuditSource, PendingBatch
+from beneficios.models.programs import Program, ResolverKey, Revision, Scan, TenantBenefits
+from beneficios.models.records import Benefit, Branch, CustomerType
+
+__all__ = [
+    "AuditLoss",
+    "AuditSource",
+    "Benefit",
+    "Branch",
+    "CustomerType",
+    "Decision",
+    "PendingBatch",
+    "Program",
+    "ResolverKey",
+    "Revision",
+    "Scan",
+    "TenantBenefits",
+]

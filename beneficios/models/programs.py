@@ -1,0 +1,87 @@
+from django.db import models
+
+from tenancy.models import Tenant
+from tenancy.models.tokens import Credential
+
+
+class TenantBenefits(Tenant):
+    """A tenant, as the console's benefit pages see it."""
+
+    class Meta:
+        proxy = True
+        verbose_name = "tenant's benefits"
+        verbose_name_plural = "benefits by tenant"
+        default_permissions = ()
+        permissions = [
+            ("view_audit", "Can read a tenant's audit"),
+            ("change_audit", "Can set how long a tenant's audit is kept"),
+        ]
+
+
+class Revision(models.Model):
+    """A sound configuration as it was after one change. The resolver serves only these."""
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
+    version = models.PositiveIntegerField()
+    # The configuration's JSON, compressed.
+    document = models.BinaryField()
+    digest = models.CharField(max_length=64)
+    summary = models.CharField(max_length=300)
+    actor = models.CharField("by", max_length=200, blank=True)
+    created_at = models.DateTimeField("at", auto_now_add=True)
+
+    class Meta:
+        ordering = ["-id"]
+        verbose_name = "version"
+        verbose_name_plural = "history"
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["tenant", "version"], name="one_version")]
+
+    def __str__(self) -> str:
+        return f"version {self.version} of {self.tenant}"
+
+
+class Program(models.Model):
+    """Where a tenant's benefits stand. Its row is the lock that orders the tenant's edits."""
+
+    tenant = models.OneToOneField(
+        Tenant, models.CASCADE, primary_key=True, related_name="benefit_program"
+    )
+    # Whether the operator has let Xolo write to the tenant's database.
+    enabled = models.BooleanField(default=False)
+    revision = models.ForeignKey(Revision, models.SET_NULL, null=True, related_name="+")
+    # Of the tables when they were last read, and why they then made no revision.
+    fingerprint = models.CharField(max_length=255, blank=True)
+    problem = models.TextField(blank=True)
+
+    retention_days = models.PositiveIntegerField(null=True)
+    pruned_at = models.DateTimeField(null=True)
+    outage_since = models.DateTimeField(null=True)
+    outage_cause = models.TextField(blank=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"benefits of {self.tenant}"
+
+
+class Scan(models.Model):
+    """One row: when a process last began to look for changes that sent no signal."""
+
+    started_at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"scan at {self.started_at}"
+
+
+class ResolverKey(Credential):
+    PREFIX = "xolo_key_"
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="resolver_keys")
+
+    class Meta(Credential.Meta):
+        default_permissions = ("add", "change", "view")

@@ -1,0 +1,1 @@
+"""The routes that answer from memory: the resolver, readiness and metrics."""

@@ -1,0 +1,208 @@
+"""A configuration, indexed. Each benefit is one bit, and each condition looks up a set of bits.
+
+So matching a payment costs a dozen look-ups and ANDs, however many benefits there are.
+"""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from datetime import time
+from decimal import Decimal
+from itertools import accumulate, product
+from operator import xor
+from sys import intern
+from zoneinfo import ZoneInfo
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from beneficios.rules import money
+from beneficios.rules.payment import Payment
+from beneficios.rules.records import WEEKDAYS, Benefit, Configuration, fold
+
+# 100%, in the units of a percentage with every decimal it may have.
+WHOLE = 100 * 10**money.MOST_DECIMALS
+UNLIMITED = 10**18
+DAY = 86_400
+# In the order in which `Catalog.conditions` returns them.
+CONDITIONS = (
+    "currency", "branch", "customer_type", "payment_method", "installments", "amount",
+    "time", "dates", "weekday", "excluded_date",
+)  # fmt: skip
+
+
+class Offer(Struct, frozen=True, gc=False):
+    """What is left to know of a benefit once it has matched. Amounts are in minor units."""
+
+    key: str
+    code: str
+    name: str
+    kind: str
+    currency: str
+    rate: int
+    fixed_amount: int
+    cap: int
+    period_cap: int
+    max_uses: int
+    period: str | None
+    needs_used: bool
+    needs_eligible_amount: bool
+    stackable: bool
+    installments: tuple[int, ...]
+
+
+class Choices:
+    """For a condition that lists its values. A benefit that lists none is in `unlisted`."""
+
+    __slots__ = ("listing", "unlisted")
+
+    def __init__(self, lists: Iterable[Sequence[Hashable]]) -> None:
+        self.listing: dict[Hashable, int] = {}
+        self.unlisted = 0
+        for position, values in enumerate(lists):
+            bit = 1 << position
+            if not values:
+                self.unlisted |= bit
+            for value in values:
+                self.listing[value] = self.listing.get(value, 0) | bit
+
+    def any_of(self, values: Iterable[Hashable]) -> int:
+        bits, listing = self.unlisted, self.listing
+        for value in values:
+            if value in listing:
+                bits |= listing[value]
+        return bits
+
+
+class Ranges:
+    """For a condition that is a half-open range of whole numbers, one for each benefit."""
+
+    __slots__ = ("_edges", "_inside")
+
+    def __init__(self, ranges: Iterable[tuple[int, int]]) -> None:
+        flips: defaultdict[int, int] = defaultdict(int)
+        for position, (start, stop) in enumerate(ranges):
+            flips[start] ^= 1 << position
+            flips[stop] ^= 1 << position
+        self._edges = tuple(sorted(flips))
+        self._inside = (0, *accumulate((flips[edge] for edge in self._edges), xor))
+
+    def at(self, value: int) -> int:
+        return self._inside[bisect_right(self._edges, value)]
+
+
+def units(benefit: Benefit, amount: Decimal | None, otherwise: int) -> int:
+    return otherwise if amount is None else int(amount.scaleb(money.DECIMALS[benefit.currency]))
+
+
+def seconds(moment: time) -> int:
+    return moment.hour * 3600 + moment.minute * 60 + moment.second
+
+
+def window(benefit: Benefit) -> tuple[int, int]:
+    """In seconds from the start of its day, so one that passes midnight ends after DAY."""
+    start = seconds(benefit.from_time) if benefit.from_time else 0
+    stop = seconds(benefit.until_time) if benefit.until_time else DAY
+    return start, stop if stop > start else stop + DAY
+
+
+def validity(benefit: Benefit) -> tuple[int, int]:
+    first, last = benefit.valid_from, benefit.valid_until
+    return first.toordinal() if first else 0, last.toordinal() + 1 if last else UNLIMITED
+
+
+def offer(benefit: Benefit) -> Offer:
+    key = fold(benefit.code)
+    return Offer(
+        key=benefit.code if key == benefit.code else key,
+        code=benefit.code,
+        name=benefit.name,
+        kind=benefit.kind,
+        currency=intern(benefit.currency),
+        rate=int(benefit.percent.scaleb(money.MOST_DECIMALS)) if benefit.percent else 0,
+        fixed_amount=units(benefit, benefit.fixed_amount, 0),
+        cap=units(benefit, benefit.cap_per_payment, UNLIMITED),
+        period_cap=units(benefit, benefit.period_cap, 0),
+        max_uses=benefit.max_uses or 0,
+        period=benefit.period,
+        needs_used=bool(benefit.period) and not benefit.limit_enforced_elsewhere,
+        needs_eligible_amount=benefit.needs_eligible_amount,
+        stackable=benefit.stackable,
+        installments=benefit.installments,
+    )
+
+
+class Catalog:
+    """Never changed once built. It takes a configuration that has been validated."""
+
+    def __init__(self, configuration: Configuration) -> None:
+        self.zones = {fold(each.code): ZoneInfo(each.timezone) for each in configuration.branches}
+        self.customer_types = frozenset(fold(each.code) for each in configuration.customer_types)
+        # The highest bit is the benefit that goes first: highest priority, then lowest code.
+        benefits = sorted(
+            (benefit for benefit in configuration.benefits if benefit.active),
+            key=lambda benefit: (-benefit.priority, fold(benefit.code)),
+            reverse=True,
+        )
+
+        def choices(values: Callable[[Benefit], Sequence[Hashable]]) -> Choices:
+            return Choices(map(values, benefits))
+
+        self.offers = tuple(map(offer, benefits))
+        self._currencies = choices(lambda b: [b.currency]).listing
+        allowed = choices(lambda b: [*map(fold, b.branches)])
+        excluded = choices(lambda b: [*map(fold, b.excluded_branches)]).listing
+        self._branches = {
+            code: allowed.any_of([code]) & ~excluded.get(code, 0) for code in self.zones
+        }
+        self._customer_types = choices(lambda b: [*map(fold, b.customer_types)])
+        self._methods = choices(lambda b: [*map(astuple, b.payment_methods)])
+        self._installments = Ranges((0, (b.max_installments or UNLIMITED) + 1) for b in benefits)
+        self._amounts = Ranges(
+            (units(b, b.min_amount, 0), units(b, b.max_amount, UNLIMITED) + 1) for b in benefits
+        )
+        self._windows = Ranges(map(window, benefits))
+        self._validity = Ranges(map(validity, benefits))
+        weekdays = choices(lambda b: b.weekdays)
+        self._weekdays = tuple(weekdays.any_of([day]) for day in WEEKDAYS)
+        self._holidays = choices(lambda b: [day.toordinal() for day in b.excluded_dates]).listing
+
+    def conditions(self, payment: Payment) -> tuple[int, ...]:
+        """For each of CONDITIONS, the benefits that it lets through. The branch must be known."""
+        local = payment.at.astimezone(self.zones[payment.branch])
+        day, second = local.toordinal(), seconds(local.time())
+        dates, weekday, not_excluded = self._calendar(day)
+        # A window past midnight belongs to the day it starts on.
+        if late := self._windows.at(second + DAY):
+            dates, weekday, not_excluded = (
+                today & ~late | yesterday & late
+                for today, yesterday in zip(
+                    (dates, weekday, not_excluded), self._calendar(day - 1), strict=True
+                )
+            )
+        wallet, issuer, brand, funding = payment.method
+        return (
+            self._currencies.get(payment.currency, 0),
+            self._branches[payment.branch],
+            self._customer_types.any_of(payment.customer_types),
+            # An alternative matches if it is the payment's method with some parts left out.
+            self._methods.any_of(
+                product((wallet, None), (issuer, None), (brand, None), (funding, None))
+            ),
+            self._installments.at(min(payment.installments, UNLIMITED)),
+            self._amounts.at(payment.amount),
+            self._windows.at(second) | late,
+            dates,
+            weekday,
+            not_excluded,
+        )
+
+    def _calendar(self, day: int) -> tuple[int, int, int]:
+        return self._validity.at(day), self._weekdays[(day - 1) % 7], ~self._holidays.get(day, 0)
+
+    def in_order(self, bits: int) -> Iterator[Offer]:
+        offers = self.offers
+        while bits:
+            position = bits.bit_length() - 1
+            bits ^= 1 << position
+            yield offers[position]

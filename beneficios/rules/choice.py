@@ -1,0 +1,135 @@
+"""Choosing among the benefits that match: a pure function of a payment and a catalog."""
+
+from functools import reduce
+from operator import and_
+
+from msgspec import Struct
+
+from beneficios.rules import money
+from beneficios.rules.catalog import WHOLE, Catalog, Offer
+from beneficios.rules.payment import Payment
+
+UNKNOWN_BRANCH = "unknown_branch"
+UNKNOWN_CUSTOMER_TYPE = "unknown_customer_type"
+USAGE_NOT_SUPPLIED = "usage_not_supplied"
+ELIGIBLE_AMOUNT_NOT_SUPPLIED = "eligible_amount_not_supplied"
+HALF = WHOLE // 2
+
+Grant = tuple[Offer, int]
+
+
+class Outcome(Struct, gc=False):
+    granted: list[Grant]
+    installments: list[int]
+    warnings: list[str]
+    # What the stackable benefits give together, whether or not that won.
+    stack: list[Grant]
+
+
+def missing_data(offer: Offer, payment: Payment) -> list[str]:
+    warnings = []
+    if offer.needs_used and (
+        (offer.period_cap and offer.key not in payment.used_amounts)
+        or (offer.max_uses and offer.key not in payment.used_counts)
+    ):
+        warnings.append(USAGE_NOT_SUPPLIED)
+    if offer.needs_eligible_amount and offer.key not in payment.eligible_amounts:
+        warnings.append(ELIGIBLE_AMOUNT_NOT_SUPPLIED)
+    return warnings
+
+
+def used_up(offer: Offer, payment: Payment) -> bool:
+    return 0 < offer.max_uses <= payment.used_counts.get(offer.key, 0)
+
+
+def worth(offer: Offer, payment: Payment, given: int = 0) -> int:
+    """`given` is what earlier benefits of a stack gave. Comparisons, because `min` is slower."""
+    base = payment.amount
+    if offer.key in payment.eligible_amounts:
+        base = min(base, payment.eligible_amounts[offer.key])
+    base -= given
+    amount = offer.fixed_amount or (base * offer.rate + HALF) // WHOLE
+    if amount > base:
+        amount = base
+    if amount > offer.cap:
+        amount = offer.cap
+    if offer.period_cap:
+        amount = min(amount, offer.period_cap - payment.used_amounts.get(offer.key, 0))
+    return amount if amount > 0 else 0
+
+
+def resolve(payment: Payment, catalog: Catalog) -> Outcome:
+    warnings: set[str] = set()
+    if not catalog.customer_types.issuperset(payment.customer_types):
+        warnings.add(UNKNOWN_CUSTOMER_TYPE)
+    if payment.branch not in catalog.zones:
+        return Outcome([], [], [UNKNOWN_BRANCH, *warnings], [])
+    installments: set[int] = set()
+    single: list[Grant] = []
+    stack: list[Grant] = []
+    best = stacked = 0
+    stack_goes_first = False
+    # In order of precedence, so a later benefit has to give more, and a tie needs no rule.
+    for offer in catalog.in_order(reduce(and_, catalog.conditions(payment))):
+        if offer.period or offer.needs_eligible_amount:
+            if missing := missing_data(offer, payment):
+                warnings.update(missing)
+                continue
+            if used_up(offer, payment):
+                continue
+        if offer.installments:
+            installments.update(offer.installments)
+        elif offer.stackable:
+            if amount := worth(offer, payment, stacked):
+                stack.append((offer, amount))
+                stacked += amount
+        elif offer.cap > best and (amount := worth(offer, payment)) > best:
+            single, best, stack_goes_first = [(offer, amount)], amount, bool(stack)
+    stack_wins = stacked > best or (stacked == best and stack_goes_first)
+    return Outcome(stack if stack_wins else single, sorted(installments), sorted(warnings), stack)
+
+
+class Applied(Struct, gc=False):
+    code: str
+    name: str
+    kind: str
+    amount: str
+
+
+class Answer(Struct, gc=False):
+    decision_id: str
+    transaction_id: str
+    config_version: int
+    currency: str
+    amount: str
+    discount: str
+    cashback: str
+    amount_due: str
+    installments: list[int]
+    benefits: list[Applied]
+    warnings: list[str]
+
+
+def answer(payment: Payment, outcome: Outcome, decision_id: str, config_version: int) -> Answer:
+    decimals, text = money.DECIMALS[payment.currency], money.to_text
+    discount = cashback = 0
+    applied = []
+    for offer, amount in outcome.granted:
+        if offer.kind == "discount":
+            discount += amount
+        else:
+            cashback += amount
+        applied.append(Applied(offer.code, offer.name, offer.kind, text(amount, decimals)))
+    return Answer(
+        decision_id,
+        payment.transaction_id,
+        config_version,
+        payment.currency,
+        text(payment.amount, decimals),
+        text(discount, decimals),
+        text(cashback, decimals),
+        text(payment.amount - discount, decimals),
+        outcome.installments,
+        applied,
+        outcome.warnings,
+    )

@@ -1,0 +1,1 @@
+"""Configurations as files: JSON, and sheets as people really save them."""

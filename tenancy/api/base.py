@@ -1,0 +1,133 @@
+"""Tokens, scopes and the shape of an error. Set on the view, so DRF's settings stay the host's."""
+
+import json
+import logging
+from decimal import Decimal
+from typing import IO, Any, ClassVar
+
+from django.contrib.auth.models import AnonymousUser
+from django.db import Error as DatabaseError
+from django.utils.cache import add_never_cache_headers
+from rest_framework import exceptions
+from rest_framework.authentication import BaseAuthentication
+from rest_framework.parsers import BaseParser
+from rest_framework.permissions import SAFE_METHODS
+from rest_framework.renderers import JSONRenderer
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from tenancy import errors
+from tenancy.models import Tenant
+from tenancy.models.tokens import ApiToken, bearer_secret, digest_of
+from tenancy.tenants import get_tenant
+
+LARGEST_BODY = 1024 * 1024
+# An error that is not listed is the caller's: 400.
+STATUS: dict[type[errors.XoloError], int] = {
+    errors.TenantSuspended: 403,
+    errors.TenantNotFound: 404,
+    errors.AlreadyRegistered: 409,
+    errors.TenantLocked: 409,
+    errors.WrongState: 409,
+    errors.TenantUnavailable: 503,
+}
+
+logger = logging.getLogger(__name__)
+
+
+class TooLarge(exceptions.APIException):
+    status_code = 413
+    default_code = "too_large"
+    default_detail = f"The body must be at most {LARGEST_BODY:,} bytes."
+
+
+class ExactJsonParser(BaseParser):
+    """A number with decimals is read as it was written, not as the nearest float."""
+
+    media_type = "application/json"
+
+    def parse(self, stream: IO[Any], media_type: Any = None, parser_context: Any = None) -> Any:
+        if len(body := stream.read(LARGEST_BODY + 1)) > LARGEST_BODY:
+            raise TooLarge
+        try:
+            return json.loads(body, parse_float=Decimal, parse_constant=Decimal)
+        except (ValueError, RecursionError, ArithmeticError) as error:
+            raise exceptions.ParseError(f"The body is not valid JSON: {error}.") from None
+
+
+class AsciiJsonRenderer(JSONRenderer):
+    # An error may quote half of a surrogate pair, which has no UTF-8.
+    ensure_ascii = True
+
+
+class TokenAuthentication(BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[AnonymousUser, ApiToken]:
+        if not (secret := bearer_secret(request.headers.get("Authorization", ""))):
+            raise exceptions.NotAuthenticated('Send an API token as "Authorization: Bearer TOKEN".')
+        token = ApiToken.objects.select_related("tenant").filter(digest=digest_of(secret)).first()
+        if token is None or token.state != "active":
+            raise exceptions.AuthenticationFailed(
+                f"The token is {token.state if token else 'unknown'}. `tokens create` makes one."
+            )
+        return AnonymousUser(), token
+
+    def authenticate_header(self, request: Request) -> str:
+        return "Bearer"
+
+
+def error_response(status: int, code: str, message: str, **details: object) -> Response:
+    return Response({"error": {"code": code, "message": message, **details}}, status)
+
+
+class ApiView(APIView):
+    """A view that names no scope refuses every token."""
+
+    read_scope: ClassVar[str] = ""
+    write_scope: ClassVar[str] = ""
+    statuses: ClassVar[dict[type[errors.XoloError], int]] = STATUS
+
+    authentication_classes = [TokenAuthentication]
+    parser_classes = [ExactJsonParser]
+    renderer_classes = [AsciiJsonRenderer]
+
+    @property
+    def token(self) -> ApiToken:
+        assert isinstance(self.request.auth, ApiToken)
+        return self.request.auth
+
+    @property
+    def actor(self) -> str:
+        return f"api:{self.token}"
+
+    def check_permissions(self, request: Request) -> None:
+        scope = self.read_scope if request.method in SAFE_METHODS else self.write_scope
+        if scope not in self.token.scopes:
+            raise exceptions.PermissionDenied(f'The token lacks the scope "{scope}".')
+
+    def get_tenant(self, slug: str) -> Tenant:
+        # Before the look-up, so that one tenant's token cannot learn which others exist.
+        if self.token.tenant and self.token.tenant.slug != slug:
+            raise exceptions.PermissionDenied(f'The token is limited to "{self.token.tenant}".')
+        tenant = get_tenant(slug)
+        if tenant.status == Tenant.Status.SUSPENDED:
+            raise errors.TenantSuspended("This account is suspended.")
+        return tenant
+
+    def handle_exception(self, exc: Exception) -> Response:
+        if isinstance(exc, errors.XoloError):
+            return error_response(self.statuses.get(type(exc), 400), exc.code, exc.message)
+        if isinstance(exc, DatabaseError):
+            logger.error("The control database failed", exc_info=exc)
+            message = "The control database failed. Try again."
+            return error_response(503, "TENANCY_CONTROL_DATABASE_ERROR", message)
+        response = super().handle_exception(exc)
+        detail = response.data["detail"]
+        response.data = {"error": {"code": f"API_{detail.code.upper()}", "message": detail}}
+        return response
+
+    def finalize_response(
+        self, request: Request, response: Response, *args: Any, **kwargs: Any
+    ) -> Response:
+        add_never_cache_headers(response)
+        return super().finalize_response(request, response, *args, **kwargs)

@@ -1,0 +1,33 @@
+"""The web server's settings: `gunicorn --config python:xolo.gunicorn`. `serve` uses them."""
+
+import gc
+import sys
+from typing import Any
+
+wsgi_app = "xolo.wsgi"
+worker_class = "xolo.worker.LaneWorker"
+threads = 4
+# A gateway keeps its connections, and one that is closed as it is reused fails a charge.
+keepalive = 75
+# Time enough to flush the audit past a broker that has hung.
+graceful_timeout = 15
+# By default, every gunicorn of one user shares one control socket.
+control_socket_disable = True
+
+
+def post_worker_init(worker: Any) -> None:
+    from beneficios.resolver import service
+
+    service.running()
+    # A full collection of what start-up has made would stall every request for tens of ms.
+    gc.collect()
+    gc.freeze()
+    # How long a console page or a rebuild may keep the interpreter from a payment. The default,
+    # 5 ms, is paid again after each of the payment's system calls.
+    sys.setswitchinterval(0.0002)
+
+
+def worker_exit(server: Any, worker: Any) -> None:
+    # Also called in the master, which has no service and must not import Django.
+    if service := sys.modules.get("beneficios.resolver.service"):
+        service.stop()
