@@ -7,14 +7,15 @@ import sys
 import time
 from abc import ABC, abstractmethod
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from contextlib import AbstractContextManager, closing, suppress
 from typing import Any
 
 from migrator import arguments
 from migrator.core import diagnosis
-from migrator.core.conversion import Blocked, Conversion
+from migrator.core.conversion import Conversion
 from migrator.core.export import mapping_csv
-from migrator.core.findings import Report
+from migrator.core.findings import Blocked, Report
 from migrator.core.observer import Observer, Outcome
 from migrator.core.plan import Plan, already_exists, drafts_path, read_plan, save_plan
 from migrator.errors import MigratorError, Refused
@@ -200,7 +201,7 @@ def handle_signals(handler: Any) -> None:
             signal.signal(number, handler)
 
 
-def run(kind: type[Target], options: Namespace) -> int:
+def run(kind: Callable[[Namespace], Target], options: Namespace) -> int:
     try:
         try:
             return ACTIONS[options.action](kind(options), options)

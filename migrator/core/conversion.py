@@ -4,8 +4,8 @@ import time
 from contextlib import closing
 from dataclasses import dataclass, field
 
-from migrator.core.diagnosis import NO_CHECKPOINT, Examination, verify
-from migrator.core.findings import Report
+from migrator.core.diagnosis import Examination, verify
+from migrator.core.findings import Blocked
 from migrator.core.history import History, create_schema
 from migrator.core.inventory import Inventory
 from migrator.core.observer import Observer, Outcome
@@ -17,17 +17,6 @@ from tenancy.engines.verification import some
 
 ATTEMPTS = 11
 PAUSE_SECONDS = 0.1
-
-
-class Blocked(MigratorError):
-    code = "MIGRATOR_BLOCKED"
-
-    def __init__(self, plan: Plan, report: Report) -> None:
-        super().__init__(
-            f"the diagnosis found issues: {some(report.issues, 3, ' | ')}. Keep the writers "
-            "stopped; make a plan, resolve its issues, diagnose it, and apply it."
-        )
-        self.plan, self.report = plan, report
 
 
 @dataclass
@@ -77,11 +66,7 @@ class Conversion:
             ) from error
 
     def _migrate(self, history: History) -> Outcome:
-        history.require_convertible()
-        if self.plan:
-            history.require_same(self.plan)
-            if history.converted and not history.digest:
-                raise Refused(f"{NO_CHECKPOINT}.")
+        history.require_applicable(self.plan)
         if history.up_to_date:
             return Outcome("unchanged", plan=self.plan)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from migrator.core.findings import Findings, Report, quote
-from migrator.core.history import History
+from migrator.core.history import NO_CHECKPOINT, History
 from migrator.core.inventory import Inventory, SerializedColumn
 from migrator.core.mapping import Retired, check_targets, choose_targets, is_uuid
 from migrator.core.observer import Observer
@@ -15,11 +15,6 @@ from migrator.profiles import Profile
 from migrator.stores.base import Store
 from migrator.stores.catalog import Link, Table
 from migrator.stores.change import CHANGES, Change
-
-NO_CHECKPOINT = (
-    "the store has the conversion's marker and no checkpoint, as a new one does, so no plan can "
-    "be applied to it; run `apply -writers-stopped` without one"
-)
 
 
 def tally(store: Store, link: Link) -> Iterator[tuple[str, int]]:
@@ -119,7 +114,7 @@ class Examination:
             self._changes[link.table].values[link.column] += changing
 
     def _check_foreign_keys(self) -> None:
-        for key, value in self.store.dangling():
+        for key, value in self.store.dangling(self.inventory.catalog):
             columns = [column for column, _ in key.pairs]
             links = self.inventory.links_of(key.child, columns[0]) if len(columns) == 1 else []
             reported = value and any(

@@ -4,8 +4,9 @@ import sqlite3
 from dataclasses import dataclass, field
 from typing import Any
 
-from migrator.core.plan import Override
+from migrator.core.plan import Override, Plan
 from migrator.errors import MigratorError
+from tenancy.engines.verification import some
 
 EXAMPLES = 5
 MAX_LINES = 1000
@@ -26,6 +27,10 @@ def escape(character: str) -> str:
 
 def quote(value: str) -> str:
     return '"' + "".join(map(escape, value)) + '"'
+
+
+def one_line(text: str) -> str:
+    return "".join(each if each.isprintable() else escape(each) for each in text)
 
 
 class Groups:
@@ -96,6 +101,17 @@ class Report:
         } | ({"notices": self.notices} if self.notices else {})
 
 
+class Blocked(MigratorError):
+    code = "MIGRATOR_BLOCKED"
+
+    def __init__(self, plan: Plan, report: Report) -> None:
+        super().__init__(
+            f"nothing was changed, because of these issues: {some(report.issues, 3, ' | ')}. Keep "
+            "the writers stopped; make a plan, resolve its issues, diagnose it, and apply it."
+        )
+        self.plan, self.report = plan, report
+
+
 class Findings:
     def __init__(self) -> None:
         self.issues, self.notices = Groups(), Groups()
@@ -113,7 +129,7 @@ class Findings:
         room = MAX_LINES - len(self._row_lines)
         if draft and room:
             self._drafts.append(draft)
-        self._row_lines += lines[:room]
+        self._row_lines += map(one_line, lines[:room])
         self._unlisted += len(lines[room:])
 
     def report(self, digest: str, counts: dict[str, int]) -> Report:

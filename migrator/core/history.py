@@ -12,6 +12,11 @@ from migrator.stores.base import Store
 from migrator.stores.catalog import Table, ident, literal
 from tenancy.engines.verification import some
 
+NO_CHECKPOINT = (
+    "the store has the conversion's marker and no checkpoint, as a new one does, so no plan can "
+    "be applied to it; run `apply -writers-stopped` without one"
+)
+
 
 class History:
     """Read once, inside the transaction. A profile that names no history has only a checkpoint."""
@@ -94,6 +99,13 @@ class History:
             )
         if not self.converted:
             self._require_known()
+
+    def require_applicable(self, plan: Plan | None) -> None:
+        self.require_convertible()
+        if plan:
+            self.require_same(plan)
+            if self.converted and not self.digest:
+                raise Refused(f"{NO_CHECKPOINT}.")
 
     def require_current(self) -> None:
         """The check made in place of migrating."""

@@ -5,7 +5,7 @@ import json
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import msgspec
 
@@ -77,8 +77,6 @@ def indented(document: object) -> bytes:
 
 
 def parse_plan(content: bytes, name: str = "the plan") -> Plan:
-    if len(content) > MAX_BYTES:
-        raise BadPlan(f"{name} is larger than the limit of {MAX_BYTES >> 20} MiB.")
     try:
         text = content.decode("utf-8-sig")
         # The version first: an older plan's fields are unknown too, which is not the cause.
@@ -110,10 +108,16 @@ def located(text: str) -> str:
     return ""
 
 
+def plan_from(file: IO[bytes], name: str) -> Plan:
+    if len(content := file.read(MAX_BYTES + 1)) > MAX_BYTES:
+        raise BadPlan(f"{name} is larger than the limit of {MAX_BYTES >> 20} MiB.")
+    return parse_plan(content, name)
+
+
 def read_plan(path: Path) -> Plan:
     try:
         with path.open("rb") as file:
-            return parse_plan(file.read(MAX_BYTES + 1), f"the plan {path}")
+            return plan_from(file, f"the plan {path}")
     except OSError as error:
         raise BadPlan(f"cannot read the plan {path}: {error.strerror}.") from error
 

@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import IO, Annotated, Literal
 
 import msgspec
 
@@ -111,21 +111,33 @@ class Profile(Section, frozen=True):
             raise ValueError(f'key "{min(repeated)}" is listed twice in `$.families`')
 
     @property
+    def formats(self) -> dict[tuple[str, str], Format]:
+        """By table and column."""
+        return {(table, of.column): of.format for of in self.serialized for table in of.tables}
+
+    @property
     def family_of_key(self) -> dict[str, str]:
         return {key: name for name, family in self.families.items() for key in family.keys}
 
 
+def profile_text(file: IO[bytes], name: str) -> str:
+    if len(content := file.read(MAX_BYTES + 1)) > MAX_BYTES:
+        raise BadProfile(f"{name} is larger than the limit of 1 MiB.")
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise BadProfile(f"{name} is not UTF-8 text. Save it as UTF-8.") from error
+    if not text:
+        raise BadProfile(f"{name} is empty.")
+    return text
+
+
 def read_profile(path: Path) -> str:
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_BYTES + 1)
+        with path.open("rb") as file:
+            return profile_text(file, f"the profile {path}")
     except OSError as error:
         raise BadProfile(f"cannot read the profile {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise BadProfile(f"the profile {path} is not UTF-8 text. Save it as UTF-8.") from error
-    if not 0 < len(text) <= MAX_BYTES:
-        raise BadProfile(f"the profile {path} is empty or larger than 1 MiB. Check the path.")
-    return text
 
 
 def load_profile(text: str = "") -> Profile:

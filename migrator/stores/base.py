@@ -74,7 +74,7 @@ class Store(ABC):
         """Whoever else could write, where the engine can tell."""
 
     @abstractmethod
-    def dangling(self) -> Iterator[tuple[ForeignKey, str]]:
+    def dangling(self, known: Catalog) -> Iterator[tuple[ForeignKey, str]]:
         """Values that break a foreign key, where the engine lets them be stored."""
 
     @abstractmethod

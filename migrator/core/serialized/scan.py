@@ -92,8 +92,7 @@ class Scan:
         cell = source.table.name, row or "", source.column.name
         # A plan is UTF-8, so it cannot name a text that is not.
         draft = Override(*cell, *texts) if texts and all(map(is_utf8, (*cell, *texts))) else None
-        lines = [f"{label(cell)}: {reason}".encode(errors="replace").decode() for reason in reasons]
-        self.findings.block_row(lines, draft)
+        self.findings.block_row([f"{label(cell)}: {reason}" for reason in reasons], draft)
 
     def _rewrite(self, reader: Reader, source: SerializedColumn, row: str, text: str) -> str:
         try:

@@ -166,7 +166,7 @@ class PostgresStore(Store):
             time.sleep(0.05)
         return clients
 
-    def dangling(self) -> Iterator[tuple[ForeignKey, str]]:
+    def dangling(self, known: Catalog) -> Iterator[tuple[ForeignKey, str]]:
         return iter(())
 
     def obstacles(self, tables: Collection[Table]) -> list[str]:

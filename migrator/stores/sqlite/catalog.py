@@ -66,11 +66,11 @@ def read_catalog(connection: Connection) -> Catalog:
     return catalog
 
 
-def dangling(connection: Connection) -> Iterator[tuple[ForeignKey, str]]:
+def dangling(connection: Connection, catalog: Catalog) -> Iterator[tuple[ForeignKey, str]]:
     broken = connection.execute(
         """SELECT DISTINCT "table", CAST(fkid AS text) FROM pragma_foreign_key_check"""
     ).fetchall()
-    for key in read_catalog(connection).foreign_keys if broken else ():
+    for key in catalog.foreign_keys:
         if (key.child.name, key.name) not in broken:
             continue
         values = " || ', ' || ".join(source.text for source, _ in key.pairs)

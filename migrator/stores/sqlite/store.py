@@ -134,8 +134,8 @@ class SqliteStore(Store):
     def other_clients(self) -> list[str]:
         return []
 
-    def dangling(self) -> Iterator[tuple[ForeignKey, str]]:
-        return catalog.dangling(self.connection)
+    def dangling(self, known: Catalog) -> Iterator[tuple[ForeignKey, str]]:
+        return catalog.dangling(self.connection, known)
 
     def obstacles(self, tables: Collection[Table]) -> list[str]:
         return []

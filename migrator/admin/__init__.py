@@ -1,0 +1,77 @@
+"""The console's pages for plans, and their section on a tenant's page."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.template.loader import render_to_string
+from django.utils.html import format_html
+
+from migrator import plans
+from migrator.admin import actions
+from migrator.models import Plan
+from tenancy.admin.base import ConsoleAdmin
+from tenancy.admin.tenants import TenantAdmin
+from tenancy.models import Tenant
+
+TONES = {"applied": "succeeded", "ready": "running", "blocked": "error", "undiagnosed": "warning"}
+
+
+def standing(plan: Plan) -> str:
+    word = plan.standing
+    return format_html('<span class="xolo-badge xolo-{}">{}</span>', TONES[word], word)
+
+
+def shown_plans() -> QuerySet[Plan]:
+    return Plan.objects.exclude(state=Plan.State.ONE_OFF).defer("document")
+
+
+@admin.register(Plan)
+class PlanAdmin(ConsoleAdmin):
+    page_template = "migrator/plan.html"
+    list_actions = [actions.Start]
+    page_actions = [
+        actions.Apply, actions.Diagnose, actions.Refresh, actions.AddOverride, actions.Download,
+        actions.Export, actions.Upload, actions.EditOverride, actions.RemoveOverride,
+    ]  # fmt: skip
+    when_empty = "No plans yet. A diagnosis makes one, and changes nothing in the tenant's database."
+    list_display = ["tenant_name", "status", "updated_at"]
+    list_select_related = ["tenant"]
+    search_fields = ["tenant__slug"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Plan]:
+        return shown_plans()
+
+    @admin.display(description="tenant", ordering="tenant__slug")
+    def tenant_name(self, plan: Plan) -> str:
+        return plan.tenant.slug
+
+    def status(self, plan: Plan) -> str:
+        return standing(plan)
+
+    def details(self, request: HttpRequest, row: Plan) -> dict[str, Any]:
+        content = row.content
+        families = content.ids.items() if content else ()
+        return {
+            "standing": standing(row),
+            "report": row.report,
+            "families": [
+                (family, len(ids), sum(old != new for old, new in ids.items()))
+                for family, ids in families
+            ],
+            "overrides": content.overrides if content else [],
+            "drafts": plans.open_drafts(row, content) if row.state == Plan.State.DRAFT else [],
+            "editable": actions.DraftAction.is_offered(row)
+            and request.user.has_perm(actions.DraftAction.permission),
+        }
+
+
+def tenant_panel(request: HttpRequest, tenant: Tenant) -> str:
+    if not (tenant.server_id and request.user.has_perm("migrator.view_plan")):
+        return ""
+    rows = [(plan, standing(plan)) for plan in shown_plans().filter(tenant=tenant)]
+    return render_to_string("migrator/panel.html", {"tenant": tenant, "plans": rows}, request)
+
+
+TenantAdmin.panels.append(tenant_panel)

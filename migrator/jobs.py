@@ -1,0 +1,179 @@
+"""Diagnosing and applying a tenant's plan, as jobs."""
+
+import time
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import cached_property, partial
+
+from migrator.core.history import History
+from migrator.core.observer import Observer, Outcome
+from migrator.core.findings import Blocked
+from migrator.errors import MigratorError, Refused
+from migrator.models import Plan
+from migrator.stores.base import Store
+from migrator.stores.tenant import open_tenant
+from tenancy.engines.base import Artifact
+from tenancy.jobs import journal
+from tenancy.jobs.kinds import JobKind, register
+from tenancy.models import Tenant
+from tenancy.models.tenants import DEFAULT_MESSAGE
+from tenancy.tenants import write_status
+
+PROGRESS_SECONDS = 5
+STILL_FENCED = (
+    "The tenant stays closed and fenced, so that no old binary resumes with retired IDs. "
+    "Deploy the new release, then activate it."
+)
+
+
+class PlanJob(JobKind, Observer):
+    failure = MigratorError
+    refusals = (Blocked, Refused)
+    _reported = 0.0
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan.objects.get(pk=self.job.options["plan"])
+
+    def open(self, fence: Artifact | None = None) -> AbstractContextManager[Store]:
+        tenant = self.run.tenant
+        return open_tenant(self.run.engine(tenant.home), tenant.database, tenant.login, fence)
+
+    def step(self, name: str, message: str) -> None:
+        self._reported = time.monotonic()
+        self.run.step(name, message)
+
+    def progress(self, name: str, done: int, total: int) -> None:
+        self.run.stop_if_cancelled()
+        if time.monotonic() - self._reported > PROGRESS_SECONDS:
+            self._reported = time.monotonic()
+            self.run.log(self.run.line(f"{name}: {done:,} of {total:,} rows.", "progress"))
+
+    def notice(self, line: str) -> None:
+        self.run.log(self.run.line(line, "notice"))
+
+
+@register
+class Diagnose(PlanJob):
+    name = "uuid_diagnosis"
+    operation = "uuid.diagnose"
+
+    def perform(self) -> None:
+        # Every command loads this module, and few of them need the scanners.
+        from migrator.core.diagnosis import diagnose
+
+        plan = self.plan
+        with self.open() as store:
+            content, report = diagnose(
+                store, plan.profile, plan.content, self, self.job.options["refresh"]
+            )
+        plan.content, plan.report = content, report
+        if report.applied:
+            plan.state = Plan.State.APPLIED
+        self.job.result = {"issues": len(report.issues), "notices": len(report.notices)}
+        with self.run.commit(result=self.job.result):
+            plan.save()
+
+    def complete(self) -> None:
+        """It changed nothing on the server."""
+
+    def summary(self) -> str:
+        return "Diagnosed. Issues: {issues}. Notices: {notices}.".format(**self.job.result)
+
+
+@register
+class Apply(PlanJob):
+    """The conversion commits on the tenant's server, and only then can the job say so."""
+
+    name = "uuid_conversion"
+    operation = "uuid.apply"
+
+    def perform(self) -> None:
+        from migrator.core.conversion import Conversion
+
+        run, tenant, plan = self.run, self.run.tenant, self.plan
+        content, profile = plan.content, plan.profile
+        run.step("preflight", "Checking the store's history.")
+        with self.open() as store, store.reading():
+            history = History(store, profile)
+            history.require_applicable(content)
+        if history.up_to_date:
+            self.finish(Outcome("unchanged", plan=content))
+            return
+
+        run.step("maintenance", "Putting the tenant in maintenance.")
+        with run.lease.transaction():
+            # A suspended tenant is already closed, and its users must keep getting that answer.
+            if tenant.status != Tenant.Status.SUSPENDED:
+                write_status(tenant, Tenant.Status.MAINTENANCE, tenant.message or DEFAULT_MESSAGE)
+
+        run.step("fence", "Closing the database to every writer.")
+        fence = run.engine(tenant.home).fence(tenant.database)
+        try:
+            with self.open(fence) as store:
+                dry_run = self.job.options["dry_run"]
+                outcome = Conversion(store, profile, content, self, dry_run).apply()
+        except Blocked as blocked:
+            plan.content, plan.report = blocked.plan, blocked.report
+            with run.lease.transaction():
+                plan.save()
+            raise
+        self.finish(outcome)
+
+    def committing(self, outcome: Outcome) -> None:
+        self.run.step("commit", "Committing.")
+        if outcome.plan and outcome.report:
+            self.plan.content, self.plan.report = outcome.plan, outcome.report
+        # Recorded first, so that whoever recovers this job knows to ask the database.
+        result = outcome.as_dict() | {"summary": outcome.summary}
+        with self.run.lease.transaction(result={"in_doubt": result}):
+            self.plan.save()
+
+    def finish(self, outcome: Outcome) -> None:
+        self.record(outcome.as_dict() | {"summary": outcome.summary})
+
+    def record(self, result: dict[str, object]) -> None:
+        # Not `run.commit`: the database has committed, so a cancellation now comes too late.
+        undone = {"error": "", "error_code": "", "cancel_requested": False, "finished_at": None}
+        with self.run.lease.transaction(committed=True, result=result, **undone):
+            if result["applied"] and result["artifact_sha256"] and (report := self.plan.report):
+                self.plan.state = Plan.State.APPLIED
+                self.plan.report = replace(report, applied=True)
+                self.plan.save()
+        self.job.refresh_from_db()
+
+    def resolve_doubt(self) -> bool:
+        return "in_doubt" not in self.job.result or self.run.attempt_step(
+            "outcome", "Asking the database whether the conversion committed.", self.ask_database
+        )
+
+    def ask_database(self) -> None:
+        [fence] = journal.open_entries(self.run, "fence")
+        # Under the lock, which a commit still on its way would hold.
+        with self.open(fence.artifact) as store, store.writing():
+            committed = History(store, self.plan.profile).up_to_date
+        if committed:
+            self.record(self.job.result["in_doubt"])
+        else:
+            self.job.result = {}
+            self.run.lease.update(result={})
+
+    @property
+    def ids_changed(self) -> bool:
+        return self.job.result["result"] == "converted" and not self.job.result["dry_run"]
+
+    def complete(self) -> None:
+        attempt, run = self.run.attempt_step, self.run
+        if self.ids_changed:
+            attempt("hold", "Keeping the fence up.", partial(journal.hold_fences, run))
+        elif self.job.journal.exists():
+            attempt("reopen", "Lifting the fence and reopening the tenant.", self.reopen)
+
+    def reopen(self) -> None:
+        journal.lift_fences(self.run)
+        with self.run.lease.transaction():
+            self.restore_tenant()
+
+    def summary(self) -> str:
+        summary: str = self.job.result["summary"]
+        return f"{summary} {STILL_FENCED}" if self.ids_changed else summary
