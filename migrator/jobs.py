@@ -171,8 +171,10 @@ class Apply(PlanJob):
 
     def reopen(self) -> None:
         journal.lift_fences(self.run)
+        # Not `restore_tenant`: by the time recovery repeats this, the job has let the tenant go.
         with self.run.lease.transaction():
-            self.restore_tenant()
+            if tenant := self.job.tenant:
+                write_status(tenant, self.job.previous_status, self.job.previous_message)
 
     def summary(self) -> str:
         summary: str = self.job.result["summary"]

@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from tests.migrator.stores import PostgresDatabase, SqliteDatabase
+from tests.migrator.tenants import Adopted
 from tests.support.processes import ROOT, Xolo
 
 
@@ -63,3 +64,8 @@ class Migrate(Xolo):
 def migrate(tmp_path):
     with closing(Migrate(tmp_path)) as commands:
         yield commands
+
+
+@pytest.fixture
+def acme(control, db):
+    return Adopted(db)

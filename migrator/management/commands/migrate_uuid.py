@@ -25,7 +25,8 @@ class TenantTarget(cli.Target):
         self.command, self.tenant = command, get_tenant(options.tenant)
         # Until it is activated the database admits nobody, and the applied plan answers for it.
         applied = self.tenant.uuid_plans.filter(state=Plan.State.APPLIED)
-        self.held = applied.first() if self.tenant.held_fences.exists() else None
+        is_held = self.tenant.held_fences.filter(job__committed=True).exists()
+        self.held = applied.first() if is_held else None
 
     def open(self) -> AbstractContextManager[Store]:
         return plans.tenant_store(self.tenant)
