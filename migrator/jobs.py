@@ -5,9 +5,9 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property, partial
 
+from migrator.core.findings import Blocked
 from migrator.core.history import History
 from migrator.core.observer import Observer, Outcome
-from migrator.core.findings import Blocked
 from migrator.errors import MigratorError, Refused
 from migrator.models import Plan
 from migrator.stores.base import Store
@@ -127,6 +127,7 @@ class Apply(PlanJob):
         # Recorded first, so that whoever recovers this job knows to ask the database.
         result = outcome.as_dict() | {"summary": outcome.summary}
         with self.run.lease.transaction(result={"in_doubt": result}):
+            self.run.stop_if_asked()
             self.plan.save()
 
     def finish(self, outcome: Outcome) -> None:

@@ -33,13 +33,23 @@ def note(slug: str, operation: str, message: str, actor: str, level: str = "info
     )
 
 
-def lock_free_tenant(slug: str) -> Tenant:
+def lock_free_tenant(slug: str, even_fenced: bool = False) -> Tenant:
     """Call inside a transaction. No job holds the tenant, and none can until it ends."""
     # An update, because SQLite has no SELECT FOR UPDATE.
     Tenant.objects.filter(slug=slug).update(status=F("status"))
     tenant = get_tenant(slug)
     if tenant.held_by:
         raise locked(tenant)
+    for fence in tenant.held_fences if tenant.server else ():
+        if fence.state == JournalEntry.State.OPEN:
+            raise TenantLocked(
+                f'{fence.job} has not finished with the database of tenant "{tenant}". '
+                "Run `recover` once its server is reachable."
+            )
+        if not even_fenced:
+            raise WrongState(
+                f'tenant "{tenant}" has been fenced since {fence.job}. Activate it first.'
+            )
     return tenant
 
 
@@ -136,13 +146,25 @@ def write_status(tenant: Tenant, status: str, message: str = "") -> None:
     bus.publish(bus.TENANT_CHANGED, tenant.slug, status=status)
 
 
+def lift_held_fences(tenant: Tenant, actor: str) -> None:
+    # Under the tenant's lock: a late second lift could open the fence of the next job.
+    for fence in tenant.held_fences:
+        with fence.server.open() as engine:
+            engine.lift_fence(fence.artifact)
+        fence.state = JournalEntry.State.GONE
+        fence.save(update_fields=["state"])
+        note(tenant.slug, "tenant.unfence", f"Lifted the fence of {fence.job}.", actor)
+
+
 def set_status(slug: str, status: Tenant.Status, message: str = "", actor: str = "") -> Tenant:
     with transaction.atomic():
-        tenant = lock_free_tenant(slug)
+        tenant = lock_free_tenant(slug, even_fenced=True)
         tenant.home  # noqa: B018  Raises for a tenant that has no database.
         message = (message or DEFAULT_MESSAGE) if status == Tenant.Status.MAINTENANCE else ""
         was, tenant.message = tenant.status, message
         validate(tenant)
+        if status == Tenant.Status.ACTIVE:
+            lift_held_fences(tenant, actor)
         write_status(tenant, status, message)
         note(slug, "tenant.status", f"Status changed from {was} to {status}.", actor)
     return tenant

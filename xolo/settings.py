@@ -19,6 +19,7 @@ XOLO_SNAPSHOT_REFRESH_SECONDS = env.seconds("XOLO_SNAPSHOT_REFRESH_SECONDS", 60,
 XOLO_AUDIT_QUEUE_SIZE = env.count("XOLO_AUDIT_QUEUE_SIZE", 10_000)
 XOLO_AUDIT_BROKER_BATCHES = env.count("XOLO_AUDIT_BROKER_BATCHES", 10_000)
 XOLO_AUDIT_OUTAGE_SECONDS = env.seconds("XOLO_AUDIT_OUTAGE_SECONDS", 6 * 3600, least=1)
+XOLO_STORAGE_AUTO_MIGRATE = env.flag("XOLO_STORAGE_AUTO_MIGRATE", True)
 XOLO_CELERY_APP = "xolo.celery.app"
 XOLO_EMBEDDED = not env.text("XOLO_DATABASE_URL")
 _tenant_apps = env.words("XOLO_TENANT_APPS")
@@ -69,6 +70,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.staticfiles",
     "tenancy",
+    "migrator",
     "beneficios",
     *_tenant_apps,
 ]

@@ -35,7 +35,9 @@ class PlanAdmin(ConsoleAdmin):
         actions.Apply, actions.Diagnose, actions.Refresh, actions.AddOverride, actions.Download,
         actions.Export, actions.Upload, actions.EditOverride, actions.RemoveOverride,
     ]  # fmt: skip
-    when_empty = "No plans yet. A diagnosis makes one, and changes nothing in the tenant's database."
+    when_empty = (
+        "No plans yet. A diagnosis makes one, and changes nothing in the tenant's database."
+    )
     list_display = ["tenant_name", "status", "updated_at"]
     list_select_related = ["tenant"]
     search_fields = ["tenant__slug"]

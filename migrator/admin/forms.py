@@ -86,7 +86,8 @@ class OverrideForm(forms.Form):
     )
 
     def __init__(self, override: files.Override, kind: Format | None, **kwargs: Any) -> None:
-        super().__init__(**kwargs | {"initial": {"after": override.after}})
+        super().__init__(**kwargs)
+        self.initial["after"] = override.after
         self.override, self.kind = override, kind
 
     def clean_after(self) -> str:

@@ -10,7 +10,7 @@ from migrator.core.history import History, create_schema
 from migrator.core.inventory import Inventory
 from migrator.core.observer import Observer, Outcome
 from migrator.core.plan import Plan
-from migrator.errors import Busy, InDoubt, MigratorError, NotVerified, Refused, StoreError
+from migrator.errors import Busy, InDoubt, NotVerified, Refused, StoreError
 from migrator.profiles import Profile
 from migrator.stores.base import Store
 from tenancy.engines.verification import some

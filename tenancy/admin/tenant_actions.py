@@ -113,7 +113,10 @@ class ChangeStatus(TenantAction):
 
 class Activate(ChangeStatus):
     name, label, status = "activate", "Activate", Tenant.Status.ACTIVE
-    explanation = "Opens the tenant to its users."
+
+    def explain(self) -> str:
+        fenced = " Lifts its fence: only the new release may be running."
+        return "Opens the tenant to its users." + fenced * self.subject.held_fences.exists()
 
 
 class Maintenance(ChangeStatus):

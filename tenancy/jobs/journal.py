@@ -39,6 +39,11 @@ def keep_fences(run: Run) -> None:
     resolve(run, "fence", lambda engine, fence: engine.keep_fenced(fence), KEPT)
 
 
+def hold_fences(run: Run) -> None:
+    """Until the tenant is activated."""
+    resolve(run, "fence", lambda engine, fence: engine.keep_fenced(fence), JournalEntry.State.HELD)
+
+
 def discard_created(run: Run) -> None:
     resolve(run, "database", lambda engine, database: engine.discard_database(database), GONE)
     if roles := list(open_entries(run, "role")):

@@ -26,6 +26,11 @@ class JobKind(ABC):
     def perform(self) -> None:
         """Do the work, through the journal, and end with `run.commit`."""
 
+    def resolve_doubt(self) -> bool:
+        """For work that commits on a server before `run.commit` can: find out whether it did, and
+        if so mark the job committed. While this returns False, nothing is rolled back."""
+        return True
+
     def restore_tenant(self) -> None:
         """Inside a transaction under the lease, while the job still holds the tenant."""
         write_status(self.run.tenant, self.job.previous_status, self.job.previous_message)

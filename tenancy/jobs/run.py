@@ -95,6 +95,12 @@ class Run(Supervisor):
         if self.cancelled.is_set():
             raise Cancelled("it was cancelled.")
 
+    def stop_if_asked(self) -> None:
+        """Also for a cancellation that the heartbeat has not seen yet."""
+        if Job.objects.filter(pk=self.job.pk, cancel_requested=True).exists():
+            self.cancelled.set()
+        self.stop_if_cancelled()
+
     def sleep(self, seconds: float) -> None:
         self.cancelled.wait(seconds)
         self.stop_if_cancelled()
@@ -109,9 +115,7 @@ class Run(Supervisor):
     def commit(self, **changes: Any) -> Iterator[None]:
         """The point of no return, together with the block's own changes."""
         with self.lease.transaction(committed=True, **changes):
-            if Job.objects.filter(pk=self.job.pk, cancel_requested=True).exists():
-                self.cancelled.set()
-            self.stop_if_cancelled()
+            self.stop_if_asked()
             yield
 
     # Settling

@@ -113,11 +113,13 @@ def record_failure(kind: JobKind, error: Exception) -> None:
 def settle(kind: JobKind) -> None:
     """Backwards before the commit, forwards after it. What fails is left for the next recovery."""
     run, job = kind.run, kind.job
+    is_certain = job.committed or kind.resolve_doubt()
     if job.committed:
         kind.complete()
         job.state = Job.State.SUCCEEDED
     else:
-        roll_back(kind)
+        if is_certain:
+            roll_back(kind)
         job.state = Job.State.CANCELLED if job.cancel_requested else Job.State.FAILED
     unfinished = job.journal.filter(state=journal.OPEN).exists()
     job.settled = not unfinished and not job.problems.keys() - kind.left_to_the_operator

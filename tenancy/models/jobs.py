@@ -119,6 +119,8 @@ class JournalEntry(models.Model):
     class State(models.TextChoices):
         OPEN = "open"
         KEPT = "kept"
+        # A fence on the live database, which stays up until the tenant is activated.
+        HELD = "held"
         GONE = "gone"
 
     job = models.ForeignKey(Job, models.PROTECT, related_name="journal")

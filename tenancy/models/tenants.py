@@ -1,3 +1,5 @@
+from typing import TYPE_CHECKING
+
 from django.core.validators import DomainNameValidator, RegexValidator
 from django.db import models
 
@@ -5,6 +7,9 @@ from tenancy.encryption import decrypt
 from tenancy.engines.base import Login
 from tenancy.errors import WrongState
 from tenancy.models.servers import Server
+
+if TYPE_CHECKING:
+    from tenancy.models.jobs import JournalEntry
 
 DEFAULT_MESSAGE = "We are doing some maintenance and will be back shortly."
 
@@ -80,6 +85,12 @@ class Tenant(models.Model):
                 "If its creation failed, create it again."
             )
         return self.server
+
+    @property
+    def held_fences(self) -> "models.QuerySet[JournalEntry]":
+        """Those that a job has left on the tenant's own database."""
+        standing = self.home.journal.filter(kind="fence", state__in=["open", "held"])
+        return standing.filter(job__tenant=self).select_related("job", "server")
 
     def as_dict(self) -> dict[str, object]:
         return {

@@ -162,7 +162,11 @@ class PostgresDatabase(Database):
     def schema(self):
         """As pg_dump writes it: every index, constraint, trigger, view, grant and comment."""
         dump = subprocess.run(
-            [self.server.programs / "pg_dump", "--schema-only", self.server.url(database=self.name)],
+            [
+                self.server.programs / "pg_dump",
+                "--schema-only",
+                self.server.url(database=self.name),
+            ],
             env={"PGPASSWORD": self.server.password},
             capture_output=True,
             text=True,

@@ -5,8 +5,8 @@ import hashlib
 import pytest
 
 from migrator.core.conversion import Conversion
-from migrator.core.findings import Blocked
 from migrator.core.diagnosis import check_history, diagnose
+from migrator.core.findings import Blocked
 from migrator.core.plan import Override
 from migrator.errors import NotVerified, Refused
 from migrator.profiles import load_profile
@@ -83,7 +83,9 @@ def test_37_pending_migrations_run_first_in_the_same_transaction(db):
     db.apply(plan(), dry_run=True)
     assert db.everything() == before
     assert db.apply(plan()).markers == ["202609300001", "202609300002", "202609300003", MARKER]
-    revoked = "SELECT id, org_id, created_by_user_id FROM invite_tokens WHERE revoked_at IS NOT NULL"
+    revoked = (
+        "SELECT id, org_id, created_by_user_id FROM invite_tokens WHERE revoked_at IS NOT NULL"
+    )
     assert sorted(db.sql(revoked)) == [(XID(1), O, U), (XID(2), O, U)]
     assert schema <= db.schema()
     assert "idx_plugin_node_secret_node_key" not in str(db.schema())

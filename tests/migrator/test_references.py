@@ -121,7 +121,9 @@ def test_17_a_deleted_users_history_stays(db):
         (O, user) for user in both
     ]
     assert db.sql("SELECT org_id, key, value_encrypted FROM plugin_node_secrets ORDER BY id") == [
-        row for user in both for row in [(f"~:{user}", "k", "cipher"), (O, f"oauth:{user}", "cipher")]
+        row
+        for user in both
+        for row in [(f"~:{user}", "k", "cipher"), (O, f"oauth:{user}", "cipher")]
     ]
     assert db.sql("SELECT org_id, user_id, cost FROM usage_records ORDER BY id") == [
         (O, user, 7) for user in both
@@ -165,17 +167,25 @@ def test_20_an_event_outlives_its_user_and_organization(db):
 
 def test_21_emails_identities_roles_and_keys_survive(db):
     people = [("Mira@Lab.test", "OIDC", "Sub"), ("mira@lab.test", "oidc", "sub"), (" m ", "a", "b")]
-    db.add_all("users", [dict(zip(("email", "provider", "subject"), p, strict=True)) for p in people])
+    db.add_all(
+        "users", [dict(zip(("email", "provider", "subject"), p, strict=True)) for p in people]
+    )
     db.add_all("user_roles", [{"user_id": "u-mira", "role": role} for role in ("admin", "user")])
     db.add("memberships", id="m")
     db.add_all("roles", [{"id": role, "builtin": True} for role in ("owner", "member")])
-    db.add_all("membership_roles", [{"membership_id": "m", "role_id": r} for r in ("owner", "member")])
+    db.add_all(
+        "membership_roles", [{"membership_id": "m", "role_id": r} for r in ("owner", "member")]
+    )
     db.add("auth_tokens", owner_id="u-mira", org_id="o-lab", value="hash")
     mira = db.apply().plan.ids["users"]["u-mira"]
-    assert set(db.sql("SELECT email, provider, subject FROM users WHERE email <> ''")) == set(people)
+    assert set(db.sql("SELECT email, provider, subject FROM users WHERE email <> ''")) == set(
+        people
+    )
     assert set(db.sql("SELECT user_id, role FROM user_roles")) == {(mira, "admin"), (mira, "user")}
     assert set(
-        db.sql("SELECT user_id, role_id FROM membership_roles JOIN memberships ON id = membership_id")
+        db.sql(
+            "SELECT user_id, role_id FROM membership_roles JOIN memberships ON id = membership_id"
+        )
     ) == {(mira, "owner"), (mira, "member")}
     assert db.column("SELECT u.id FROM users u JOIN auth_tokens ON owner_id = u.id") == [mira]
 

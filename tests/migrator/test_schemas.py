@@ -40,7 +40,8 @@ EXTRAS = {
         COMMENT ON INDEX by_actor IS '100% it''s';
         COMMENT ON CONSTRAINT fk_memberships_user ON memberships IS 'kept';
         ALTER TABLE events CLUSTER ON idx_events_org_created, DROP severity,
-            ADD n int GENERATED ALWAYS AS IDENTITY, ADD twice int GENERATED ALWAYS AS (n * 2) STORED,
+            ADD n int GENERATED ALWAYS AS IDENTITY,
+            ADD twice int GENERATED ALWAYS AS (n * 2) STORED,
             ENABLE ROW LEVEL SECURITY;
         CREATE POLICY own ON events USING (user_id = current_user);
         GRANT SELECT (user_id), INSERT ON events TO PUBLIC""",
@@ -86,7 +87,9 @@ def test_the_same_on_a_newer_postgres(pg_newer, unique, either_way):
 
 def test_foreign_keys_from_unknown_tables_are_followed(db, either_way):
     db.add("memberships")
-    db.add_all("quota", [{"scope": scope, "scope_id": "u-mira"} for scope in ("user", "application")])
+    db.add_all(
+        "quota", [{"scope": scope, "scope_id": "u-mira"} for scope in ("user", "application")]
+    )
     db.script(
         """CREATE TABLE "Odd ""name" (who text PRIMARY KEY REFERENCES users ON UPDATE RESTRICT,
                boss text REFERENCES "Odd ""name" ON UPDATE SET NULL);
@@ -117,7 +120,10 @@ def test_sqlite_names_ignore_case_and_a_table_may_have_no_rowid(sqlite):
     )
     clean_then_applied(sqlite, plan())
     assert sqlite.column("SELECT who FROM notes") == [U]
-    assert sqlite.column("SELECT attributes FROM events") == [f'{{"user":"{U}"}}', f'{{"org":"{O}"}}']
+    assert sqlite.column("SELECT attributes FROM events") == [
+        f'{{"user":"{U}"}}',
+        f'{{"org":"{O}"}}',
+    ]
 
 
 def test_postgres_partitions_other_schemas_and_jsonb_are_converted(postgres, either_way):
@@ -300,7 +306,9 @@ def test_41_statements_on_events_do_not_grow_with_users_and_one_writes(db, monke
         with db.open() as store:
             if db.engine == "postgres":
                 execute = store.session.execute
-                store.session.execute = lambda sql, *more: statements.append(sql) or execute(sql, *more)
+                store.session.execute = lambda sql, *more: (
+                    statements.append(sql) or execute(sql, *more)
+                )
             Conversion(store, PROFILE, dry_run=True).apply()
         return [statement for statement in statements if '"events"' in statement]
 

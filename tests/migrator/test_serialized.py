@@ -201,7 +201,9 @@ def test_32_an_override_is_stale_once_its_row_is_edited(db):
     corrected = plan(Override("virtual_models", "g", "graph_json", before, after))
     assert db.diagnose(corrected).issues == []
     db.sql("UPDATE virtual_models SET graph_json = graph_json || ' '")
-    with pytest.raises(Blocked, match=r"virtual_models\[g\].graph_json: serialized override is stale"):
+    with pytest.raises(
+        Blocked, match=r"virtual_models\[g\].graph_json: serialized override is stale"
+    ):
         db.apply(corrected)
     db.sql("UPDATE virtual_models SET graph_json = ?", before)
     db.apply(corrected)
@@ -235,7 +237,9 @@ def test_faulty_overrides_are_each_reported(db):
 
 def test_an_override_can_fill_a_null_and_empty_a_query(db):
     db.add_all("alerts", [{"id": "a", "query": None}, {"id": "b", "query": "{"}])
-    db.apply(plan(Override("alerts", "a", "query", "", "{}"), Override("alerts", "b", "query", "{")))
+    db.apply(
+        plan(Override("alerts", "a", "query", "", "{}"), Override("alerts", "b", "query", "{"))
+    )
     assert db.column("SELECT query FROM alerts ORDER BY id") == ["{}", ""]
 
 
@@ -289,7 +293,9 @@ def expected(value, is_graph, key=""):
     """The format's rules, over parsed values."""
     if isinstance(value, dict):
         return {
-            name: item if is_graph and (key, name) == ("nodes", "id") else expected(item, is_graph, name)
+            name: item
+            if is_graph and (key, name) == ("nodes", "id")
+            else expected(item, is_graph, name)
             for name, item in value.items()
         }
     if isinstance(value, list):

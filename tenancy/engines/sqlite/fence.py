@@ -11,7 +11,9 @@ from tenancy.engines.sqlite.catalog import user_tables
 from tenancy.engines.sqlite.connection import Server, ident, remove
 from tenancy.errors import EngineError
 
-REFUSAL = "SELECT RAISE(ABORT, 'this database is fenced: its tenant is moving or has moved')"
+REFUSAL = (
+    "SELECT RAISE(ABORT, 'this database is fenced: its tenant is in maintenance or has moved')"
+)
 
 
 def triggers(connection: sqlite3.Connection, token: str = "") -> list[str]:

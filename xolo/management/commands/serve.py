@@ -5,12 +5,12 @@ from typing import Any
 
 from django.conf import settings
 from django.db import connection
-from django.db.migrations.executor import MigrationExecutor
 
 from beneficios.audit.broker import QUEUE as AUDIT_QUEUE
-from tenancy.errors import InvalidInput, WrongState
+from tenancy.errors import InvalidInput
 from tenancy.jobs.queue import QUEUE
 from tenancy.management.base import XoloCommand
+from xolo.startup import prepare_control_database
 from xolo.supervisor import supervise
 
 
@@ -51,9 +51,7 @@ class Command(XoloCommand):
         if min(workers, job_workers) < 1:
             raise InvalidInput("--workers and --job-workers must be at least 1.")
         self.check()
-        executor = MigrationExecutor(connection)
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-            raise WrongState("the control database is new or out of date. Run `migrate` first.")
+        prepare_control_database(self.say)
         connection.close()
         hosts = " ".join([*settings.ALLOWED_HOSTS, bind.rpartition(":")[0]])
         self.say(f"Starting the console at http://{bind}/admin/. Ctrl-C stops it.")
