@@ -1,8 +1,8 @@
 """Applying a plan, step by step, in one transaction: the database ends wholly old or wholly new."""
 
-import time
 from contextlib import closing
 from dataclasses import dataclass, field
+from time import sleep
 
 from migrator.core.diagnosis import Examination, verify
 from migrator.core.findings import Blocked
@@ -34,7 +34,7 @@ class Conversion:
                 try:
                     return self._attempt()
                 except Busy:
-                    time.sleep(PAUSE_SECONDS)
+                    sleep(PAUSE_SECONDS)
             return self._attempt()
         except (StoreError, NotVerified) as error:
             raise type(error)(f"{error.message} Nothing was changed.") from error
