@@ -51,7 +51,7 @@ class Baseline:
             return self.retired.by_key[key][value]
         if is_graph and key == "value" and (targets := self.retired.targets_of(value)):
             return targets.pop()
-        if self.retired.occur_in(value):
+        if self.retired.found_in(value):
             sys.exit("The workload is meant to have no issue and no notice.")
         return value
 

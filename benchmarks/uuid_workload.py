@@ -15,8 +15,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import chain
 from typing import Any
 
-from migrator.core.history import create_schema
-from migrator.profiles import load_profile
+from migrator.demo import create_legacy_schema
 from migrator.stores import dsn
 from migrator.stores.base import Store
 
@@ -33,14 +32,6 @@ class Size:
     events: int = 300_000
     usage: int = 300_000
     graphs: int = 2000
-
-
-def create_legacy_schema(store: Store) -> None:
-    profile = load_profile()
-    assert profile.history
-    create_schema(store, profile)
-    store.run("DELETE FROM tenants")
-    store.run(f"DELETE FROM migrations WHERE id IN ('{profile.history.marker}', 'SCHEMA_INIT')")
 
 
 def insert(store: Store, table: str, rows: Iterable[Fields]) -> None:

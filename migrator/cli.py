@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sys
+import threading
 import time
 from abc import ABC, abstractmethod
 from argparse import ArgumentParser, Namespace
@@ -32,6 +33,7 @@ WARNING = (
     f"Set {AUTO_MIGRATE}=false to migrate by hand."
 )
 PROGRESS_SECONDS = 2
+SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 def say(text: str) -> None:
@@ -67,7 +69,7 @@ class Progress(Observer):
     def committing(self, outcome: Outcome) -> None:
         self.step("commit", "Committing.")
         # From here a cancellation could only leave the operator unsure of how it ended.
-        handle_signals(signal.SIG_IGN)
+        handle_signals(dict.fromkeys(SIGNALS, signal.SIG_IGN))
 
 
 class Target(ABC):
@@ -194,19 +196,22 @@ ACTIONS = {
 }
 
 
-def handle_signals(handler: Any) -> None:
-    # Only the main thread may, and a caller on another has its own way to stop.
-    with suppress(ValueError):
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, handler)
+def handle_signals(handlers: dict[signal.Signals, Any]) -> dict[signal.Signals, Any]:
+    """Returns the handlers that were there."""
+    if threading.current_thread() is not threading.main_thread():
+        return {}
+    return {number: signal.signal(number, handler) for number, handler in handlers.items()}
 
 
 def run(kind: Callable[[Namespace], Target], options: Namespace) -> int:
+    earlier = handle_signals(dict.fromkeys(SIGNALS, signal.default_int_handler))
     try:
         try:
             return ACTIONS[options.action](kind(options), options)
         except KeyboardInterrupt:
             raise Cancelled("it was cancelled. Nothing was changed.") from None
+    except BrokenPipeError:
+        return 1
     except XoloError as error:
         document = error.report.as_dict() if isinstance(error, Blocked) else {}
         if options.json:
@@ -215,6 +220,8 @@ def run(kind: Callable[[Namespace], Target], options: Namespace) -> int:
             show(document)
         say(f"migrate: {error.message}")
         return 1
+    finally:
+        handle_signals(earlier)
 
 
 def run_unless_tenant(program: str, argv: list[str]) -> None:
@@ -223,6 +230,5 @@ def run_unless_tenant(program: str, argv: list[str]) -> None:
     parser.add_argument("-h", "-help", "--help", action="help", help="show this and exit")
     arguments.add_arguments(parser)
     options = parser.parse_args(argv)
-    handle_signals(signal.default_int_handler)
     if options.tenant is None:
         sys.exit(run(Dsn, options))

@@ -13,6 +13,7 @@ from migrator.models import Plan
 from migrator.stores.base import Store
 from migrator.stores.tenant import open_tenant
 from tenancy.engines.base import Artifact
+from tenancy.engines.verification import some
 from tenancy.jobs import journal
 from tenancy.jobs.kinds import JobKind, register
 from tenancy.models import Tenant
@@ -97,6 +98,8 @@ class Apply(PlanJob):
         with self.open() as store, store.reading():
             history = History(store, profile)
             history.require_applicable(content)
+            if not history.up_to_date and (clients := store.other_clients()):
+                run.warn(f"The fence will end these connections: {some(clients, 10)}.")
         if history.up_to_date:
             self.finish(Outcome("unchanged", plan=content))
             return

@@ -21,7 +21,16 @@ from tenancy.models import Job
 HINTS_SHOWN = 50
 
 
-class Start(Action):
+class TakesProfile(Action):
+    def get_form(self, form_class: Any = None) -> Any:
+        form = super().get_form(form_class)
+        # A profile holds SQL, which may run as the server's admin.
+        if not getattr(self.request.user, "is_superuser", False):
+            del form.fields["profile"]
+        return form
+
+
+class Start(TakesProfile):
     name, label, permission = "start", "Diagnose a tenant", "migrator.add_plan"
     explanation = (
         "Reads the tenant's database and makes a plan for converting its IDs to UUIDs. "
@@ -35,7 +44,7 @@ class Start(Action):
 
     def perform(self, form: forms.StartForm) -> Plan:
         given = form.cleaned_data
-        arguments = given["tenant"].slug, given["plan"], given["profile"], self.actor
+        arguments = given["tenant"].slug, given["plan"], given.get("profile", ""), self.actor
         job = queue.in_background(partial(plans.request_first_diagnosis, *arguments))
         return Plan.objects.get(job=job)
 
@@ -73,7 +82,7 @@ class Refresh(Diagnose):
         return super().is_offered(subject) and subject.standing == "blocked"
 
 
-class Upload(DraftAction):
+class Upload(TakesProfile, DraftAction):
     name, label = "upload", "Upload"
     explanation = (
         "Replaces this plan's mapping and overrides with the file's, and diagnoses it. "
@@ -83,7 +92,7 @@ class Upload(DraftAction):
 
     def perform(self, form: forms.UploadForm) -> Plan:
         given = form.cleaned_data
-        arguments = self.subject, given["plan"], given["profile"], self.actor
+        arguments = self.subject, given["plan"], given.get("profile", ""), self.actor
         queue.in_background(partial(plans.request_upload, *arguments))
         return self.subject
 

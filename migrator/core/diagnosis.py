@@ -20,9 +20,9 @@ from migrator.stores.change import CHANGES, Change
 def tally(store: Store, link: Link) -> Iterator[tuple[str, int]]:
     """Each ID that the link holds, and in how many rows."""
     where = f"WHERE {link.condition}" if link.condition else ""
-    value = link.column.sql if link.column.holds == "text" else link.column.text
+    value = store.bytewise.format(link.column.sql)
     query = (
-        f"SELECT CAST(value AS text), n FROM (SELECT {value} {store.bytewise} AS value, "
+        f"SELECT CAST(value AS text), n FROM (SELECT {value} AS value, "
         f"count(*) AS n FROM {link.table.sql} {where} GROUP BY 1) AS tally"
     )
     start = len(link.prefix)

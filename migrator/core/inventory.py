@@ -33,7 +33,7 @@ def inherited(link: Link, key: ForeignKey, column: Column) -> Link:
 
 class Inventory:
     def __init__(self, profile: Profile, catalog: Catalog) -> None:
-        self.catalog = catalog
+        self.catalog, self._skip_missing = catalog, profile.skip_missing
         self.keys: dict[str, Link] = {}
         for name, family in profile.families.items():
             if not (found := self._find((family.table,), family.column)):
@@ -63,8 +63,16 @@ class Inventory:
         self._follow_foreign_keys()
 
     def _find(self, tables: tuple[str, ...], name: str) -> list[tuple[Table, Column]]:
-        present = filter(None, map(self.catalog.table, tables))
-        return [(each, column) for each in present if (column := self.catalog.column(each, name))]
+        found = []
+        for each in tables:
+            if (table := self.catalog.table(each)) and (column := self.catalog.column(table, name)):
+                found.append((table, column))
+            elif not self._skip_missing:
+                raise Refused(
+                    f"the profile names {each}.{name}, which the database does not have. "
+                    "Correct the profile, or check that this is the right database."
+                )
+        return found
 
     def links_of(self, table: Table, column: Column) -> list[Link]:
         return [link for link in self.links if link.table is table and link.column == column]
@@ -100,7 +108,7 @@ class Inventory:
         lines = set()
         for link in changing:
             column, needed = link.column, len(link.prefix) + UUID_LENGTH
-            if column.holds != "text" or (column.max_length or needed) < needed:
+            if not column.holds_text or (column.max_length or needed) < needed:
                 size = f"({column.max_length})" if column.max_length else ""
                 lines.add(
                     f"column type: {link}: {column.type}{size} cannot hold a UUID; make it text"

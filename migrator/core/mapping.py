@@ -5,6 +5,7 @@ import uuid
 from collections import Counter
 from collections.abc import Collection, Mapping
 from functools import cached_property
+from itertools import chain
 
 from ahocorasick_rs import BytesAhoCorasick
 
@@ -13,6 +14,9 @@ from migrator.core.plan import Ids
 from migrator.profiles import Profile
 
 is_uuid = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}").fullmatch
+
+# An automaton of whole IDs takes some 40 bytes of memory for each of their bytes.
+TAIL_BYTES = 7
 
 # The IDs that each family's table holds.
 Stored = Mapping[str, Collection[str]]
@@ -76,17 +80,26 @@ class Retired:
         self.by_key = {key: self.by_family[name] for key, name in self.family_of_key.items()}
 
     @cached_property
-    def _finder(self) -> BytesAhoCorasick:
-        return BytesAhoCorasick(old.encode() for olds in self.by_family.values() for old in olds)
+    def _finder(self) -> tuple[BytesAhoCorasick, list[int]]:
+        """An automaton of the IDs' tails, and the IDs' lengths in bytes."""
+        tails, lengths = set(), set()
+        for raw in map(str.encode, chain(*self.by_family.values())):
+            tails.add(raw[-TAIL_BYTES:])
+            lengths.add(len(raw))
+        return BytesAhoCorasick(tails), sorted(lengths)
 
-    def occur_in(self, text: str) -> bool:
-        return bool(self._finder.find_matches_as_indexes(text.encode(errors="surrogatepass")))
-
-    def found_in(self, text: str, family: str) -> list[str]:
-        raw = text.encode()
-        matches = self._finder.find_matches_as_indexes(raw, overlapping=True)
-        found = {raw[start:end].decode() for _, start, end in matches}
-        return sorted(old for old in found if old in self.by_family[family])
+    def found_in(self, text: str) -> list[str]:
+        """Every one that is a substring, of any family, overlapping or not."""
+        raw, (automaton, lengths) = text.encode(errors="surrogatepass"), self._finder
+        if not (matches := automaton.find_matches_as_indexes(raw, overlapping=True)):
+            return []
+        candidates = {
+            raw[end - length : end].decode(errors="surrogateescape")
+            for _, _, end in matches
+            for length in lengths
+            if length <= end
+        }
+        return sorted(filter(self.targets_of, candidates))
 
     def targets_of(self, old: str) -> set[str]:
         return {targets[old] for targets in self.by_family.values() if old in targets}

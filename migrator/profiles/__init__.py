@@ -95,6 +95,8 @@ class Profile(Section, frozen=True):
     serialized: tuple[Serialized, ...] = ()
     graph: Graph = Graph()
     history: History | None = None
+    # Off unless asked for, because a misspelt name would leave a column with its old IDs.
+    skip_missing: bool = False
     checkpoint_table: Name = "common_recoveries"
     # The script that creates a new database, with $names for what differs between engines.
     schema: str = ""

@@ -25,7 +25,7 @@ class Store(ABC):
     engine: ClassVar[Literal["sqlite", "postgres"]]
     # What a profile's schema script calls `$int`, `$time` and so on.
     dialect: ClassVar[Mapping[str, str]]
-    # After an expression, makes it compare byte by byte.
+    # A column, as something that compares byte by byte.
     bytewise: ClassVar[str]
 
     @abstractmethod

@@ -19,7 +19,7 @@ def literal(text: str) -> str:
 class Column:
     name: str
     type: str = "text"
-    holds: Literal["text", "uuid", "other"] = "text"
+    holds_text: bool = True
     max_length: int | None = None
     generated: bool = False
 

@@ -1,5 +1,6 @@
 """Opening the store that XOLO_STORAGE_DATABASE_DSN names. No message repeats the DSN."""
 
+import os
 import re
 from pathlib import Path
 from typing import Literal
@@ -11,7 +12,7 @@ from migrator.stores.base import Store
 VARIABLE = "XOLO_STORAGE_DATABASE_DSN"
 POSTGRES = re.compile(r"^postgres(ql)?://|(^|\s)(host|dbname|postgres)=")
 # Taken for a path, one of these would become a new file with a password in its name.
-NOT_A_PATH = re.compile(r"^(?!file:)[\w+]+://|password=")
+NOT_A_PATH = re.compile(r"^(?!file:)[\w+]+://|password=|:memory:")
 # The two ways in which the gateway's SQLite drivers take it.
 BUSY_TIMEOUT = re.compile(r"busy_timeout[=(](\d{1,9})")
 
@@ -45,7 +46,7 @@ def open_store(dsn: str, if_missing: IfMissing = "refuse") -> Store:
     given = BUSY_TIMEOUT.search(options)
     timeout = int(given[1]) if given else BUSY_TIMEOUT_MS
     path = Path(name).absolute()
-    if path.exists() or if_missing == "create":
+    if if_missing == "create" or os.path.exists(path):  # noqa: PTH110  Path's raises on a bad name.
         return SqliteStore(path, timeout, create=if_missing == "create")
     if if_missing == "pretend":
         return SqliteStore(None, timeout)

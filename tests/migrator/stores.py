@@ -7,10 +7,10 @@ from contextlib import closing
 
 import psycopg
 
-from benchmarks.uuid_workload import create_legacy_schema
 from migrator.core.conversion import Conversion
 from migrator.core.diagnosis import diagnose
 from migrator.core.plan import Plan
+from migrator.demo import create_legacy_schema
 from migrator.profiles import load_profile
 from migrator.stores.dsn import open_store
 

@@ -12,10 +12,11 @@ from django.urls import reverse
 
 from benchmarks.uuid_workload import Size, generate
 from migrator.core.plan import Override
+from migrator.demo import create_demo_store
 from migrator.models import Plan
 from tenancy.jobs import queue
 from tenancy.models import Job, LogEntry
-from tests.migrator.stores import PostgresDatabase, U, plan
+from tests.migrator.stores import PostgresDatabase, SqliteDatabase, U, plan
 from tests.migrator.tenants import Adopted
 from tests.tenancy.test_browser import press
 
@@ -148,6 +149,25 @@ def test_a_row_added_since_the_diagnosis_blocks_until_the_mapping_is_updated(pag
     assert "Nothing blocks" in pages.post("refresh")
     users = json.loads(pages.get("download").content)["ids"]["users"]
     assert (users["u-mira"], len(users["u-new"])) == (U, 36)
+
+
+def test_the_demo_store_has_one_issue_and_one_notice(tmp_path):
+    db = SqliteDatabase(tmp_path / "demo.sqlite3")
+    for _ in range(2):
+        create_demo_store(db.path)
+    report = db.diagnose()
+    assert (len(report.drafts), len(report.notices), report.counts["users"]) == (1, 1, 9)
+
+
+def test_only_a_superuser_can_bring_a_profile(pages, operator):
+    profile = b'families.users = {table = "users"}'
+    operator.user_permissions.set(Permission.objects.all())
+    User.objects.update(is_superuser=False)
+    pages.start(profile=upload(profile))
+    assert (pages.plan.profile_text, pages.plan.standing) == ("", "ready")
+    User.objects.update(is_superuser=True)
+    page = pages.post("upload", plan=upload(plan().as_file()), profile=upload(profile))
+    assert "unexpected mapping family" in page
 
 
 def test_a_diagnosis_that_fails_says_why_on_the_plans_page(pages):

@@ -176,6 +176,8 @@ def test_another_profile_drives_another_schema(empty):
         """
     )
     with empty.open() as store:
+        with pytest.raises(Refused, match=r"the profile names sale\.shopp"):
+            diagnose(store, load_profile('families.shops = {table = "sale", column = "shopp"}'))
         made, report = diagnose(store, profile)
         assert report.issues == []
         assert Conversion(store, profile, made).apply().result == "converted"

@@ -279,6 +279,14 @@ def test_sqlite_blobs_stay_blobs_and_bytes_that_are_not_utf8_are_named(sqlite):
     assert sqlite.value("SELECT attributes FROM events") == f'{{"user":"{U}"}}'.encode()
 
 
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(st.sets(st.text("abé", min_size=1, max_size=10), max_size=6), st.data())
+def test_every_id_that_is_a_substring_is_found(ids, data):
+    text = "".join(data.draw(st.lists(st.sampled_from([*sorted(ids), "a", "é", "\ud800"]))))
+    retired = Retired(PROFILE, {"users": dict.fromkeys(ids, U)})
+    assert retired.found_in(text) == sorted(id for id in ids if id in text)
+
+
 WORDS = st.sampled_from(
     ["user", "org", "value", "id", "nodes", "x", "u-mira", "o-lab", 'a"u-mira', ":", '"user":"']
 )

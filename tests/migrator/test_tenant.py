@@ -64,6 +64,10 @@ def test_a_connected_writer_is_stopped_and_nothing_else_may_take_the_tenant(acme
         assert (job.state, job.error) == ("succeeded", "")
         with pytest.raises(DRIVER_ERRORS):
             old_binary.execute(STALE_WRITE)
+    warned = [
+        "will end these connections: pid" in each.message for each in acme.log("uuid.apply.note")
+    ]
+    assert warned == [True] * (acme.db.engine == "postgres")
     assert not KeptCopy.objects.exists()
     for request in (
         partial(request_move, "acme", acme.server, MoveOptions()),

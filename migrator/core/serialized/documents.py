@@ -116,7 +116,7 @@ class Documents:
                 pieces[at + 1] = self.retired.by_key[pieces[at]].get(old, old)
                 pieces[at] = ""
             text = "".join(pieces)
-        return None if self.retired.occur_in(text) else text
+        return None if self.retired.found_in(text) else text
 
     def examine(self, text: str) -> Examined:
         require_json(text)
@@ -126,7 +126,7 @@ class Documents:
             if key in retired.by_key and value in retired.by_key[key]:
                 found.edits.append((*token.span(1), retired.by_key[key][value]))
                 found.recognised.append((key, value))
-            elif not retired.occur_in(value):
+            elif not retired.found_in(value):
                 continue
             elif key in self.graph.value_keys and (targets := retired.targets_of(value)):
                 if len(targets) == 1:

@@ -21,6 +21,11 @@ class Queries:
     def shortcut(self, text: str) -> None:
         """Every query is parsed."""
 
+    def _spelled_out(self, pattern: str, family: str) -> list[str]:
+        return [
+            old for old in self.retired.found_in(pattern) if old in self.retired.by_family[family]
+        ]
+
     def _join(self, family: str) -> bytes:
         return "\n".join(map("\n".join, self.retired.by_family[family].items())).encode()
 
@@ -46,7 +51,7 @@ class Queries:
                 if target := self.retired.by_family[family].get(test.value):
                     found.edits.append((*test.span, target))
                     found.recognised.append((test.name, test.value))
-            elif spelled := self.retired.found_in(test.value, family):
+            elif spelled := self._spelled_out(test.value, family):
                 for old in spelled:
                     found.problems.append(f"regexp on {test.name} contains legacy ID {quote(old)}")
                     found.recognised.append((test.name, old))

@@ -30,8 +30,7 @@ def read_columns(session: Session) -> dict[int, dict[int, Column]]:
     columns: dict[int, dict[int, Column]] = defaultdict(dict)
     for table, number, *fields in session.execute(
         f"""SELECT c.oid, attnum, attname, format_type(atttypid, -1),
-                CASE WHEN typcategory = 'S' THEN 'text' WHEN typname = 'uuid' THEN 'uuid'
-                     ELSE 'other' END,
+                typcategory = 'S',
                 CASE WHEN typcategory = 'S' THEN nullif(greatest(atttypmod, typtypmod), -1) - 4 END,
                 attgenerated <> ''
             FROM {USER_RELATIONS} JOIN pg_attribute ON attrelid = c.oid

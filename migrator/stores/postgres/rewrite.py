@@ -95,7 +95,7 @@ def can_refill(session: Session, table: Table) -> bool:
 def new_value(column: Column, candidates: list[str]) -> str:
     value = f"coalesce({', '.join(candidates)}, {column.text})"
     # Text is left to the assignment, which refuses what an explicit cast would cut short.
-    return value if column.holds == "text" else f"CAST({value} AS {column.type})"
+    return value if column.holds_text else f"CAST({value} AS {column.type})"
 
 
 def update(session: Session, change: Change) -> None:

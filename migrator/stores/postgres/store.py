@@ -27,7 +27,8 @@ SETTINGS = {
     "synchronous_commit": "on",
     "synchronize_seqscans": "off",
     "cursor_tuple_fraction": "1",
-    "work_mem": "64MB",
+    "work_mem": "128MB",
+    "temp_buffers": "128MB",
     "maintenance_work_mem": "256MB",
     "jit": "off",
 }
@@ -65,7 +66,7 @@ class PostgresStore(Store):
         "marker": "varchar(255)",
         "now": "now()",
     }
-    bytewise = 'COLLATE "C"'
+    bytewise = 'CAST({} AS text) COLLATE "C"'
 
     def __init__(self, session: catalog.Session) -> None:
         """The connection must be in autocommit mode."""

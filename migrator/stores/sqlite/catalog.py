@@ -19,7 +19,7 @@ def read_table(connection: Connection, name: str) -> Table:
     sql = f"main.{ident(name)}"
     columns = {
         # Any column takes text, except the one that stands for the rowid.
-        column: Column(column, kind, "other" if is_rowid else "text", generated=bool(hidden))
+        column: Column(column, kind, not is_rowid, generated=bool(hidden))
         for column, kind, hidden, is_rowid in connection.execute(
             """SELECT name, type, hidden, pk AND NOT EXISTS (
                    SELECT 1 FROM pragma_index_list(:table, 'main') WHERE origin = 'pk')

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from migrator.stores.catalog import ident
 from migrator.stores.change import Change, by_subquery
-from migrator.stores.sqlite.rewrite import TARGETS, new_value
+from migrator.stores.sqlite.rewrite import CACHE_KIB, TARGETS, new_value
 
 
 def is_constrained(connection: sqlite3.Connection, change: Change, definition: str) -> bool:
@@ -21,7 +21,7 @@ def is_constrained(connection: sqlite3.Connection, change: Change, definition: s
 
 def rehearse(connection: sqlite3.Connection, change: Change) -> list[str]:
     table = change.table
-    definitions = [
+    definition, *indexes = [
         sql
         for (sql,) in connection.execute(
             """SELECT sql FROM sqlite_master WHERE tbl_name = ? AND type IN ('table', 'index')
@@ -40,15 +40,17 @@ def rehearse(connection: sqlite3.Connection, change: Change) -> list[str]:
         with closing(sqlite3.connect("")) as scratch:
             # Fails, as the real change would, on a collation or function that only the
             # application has.
-            for definition in definitions:
-                scratch.execute(definition)
-            if is_constrained(connection, change, definitions[0]):
+            scratch.execute(definition)
+            scratch.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
+            if is_constrained(connection, change, definition):
                 scratch.executemany(
                     f"INSERT OR ABORT INTO {ident(table.name)} "
                     f"({', '.join(column.sql for column in stored)}) "
                     f"VALUES ({', '.join('?' * len(stored))})",
                     connection.execute(f"SELECT {', '.join(values)} FROM {table.sql}"),
                 )
+            for index in indexes:
+                scratch.execute(index if index.startswith("CREATE UNIQUE") else f"EXPLAIN {index}")
     except sqlite3.Error as error:
         if error.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_ERROR):
             raise

@@ -16,10 +16,10 @@ from tenancy.errors import Cancelled
 
 BUSY_TIMEOUT_MS = 5000
 SETTINGS = {
-    # In KiB. Building an index sorts in as much again, for each thread.
-    "cache_size": -16_000,
     "threads": 2,
     "temp_store": "FILE",
+    "cache_size": -rewrite.CACHE_KIB,
+    "temp.cache_size": -rewrite.CACHE_KIB,
     "synchronous": "FULL",
     # The pages of a dropped index are about to hold its replacement.
     "secure_delete": "FAST",
@@ -57,7 +57,7 @@ class SqliteStore(Store):
         "marker": "text",
         "now": "strftime('%Y-%m-%dT%H:%M:%fZ', 'now')",
     }
-    bytewise = "COLLATE BINARY"
+    bytewise = "{} COLLATE BINARY"
     # Each transaction has its own, so no setting outlives it.
     connection: sqlite3.Connection
 
