@@ -10,7 +10,12 @@ class BeneficiosConfig(AppConfig):
 
     def ready(self) -> None:
         from tenancy.models.tokens import SCOPES
+        from tenancy.tenant_schema import OWN_TABLES
 
+        # Loaded when it is called, so that commands start without the audit's code.
+        OWN_TABLES[self.get_model("Decision")._meta.db_table] = lambda alias: import_module(
+            "beneficios.audit.table"
+        ).ensure(alias)
         SCOPES["benefits:read"] = "Read benefits, branches and customer types"
         SCOPES["benefits:write"] = "Add, change and delete them"
         import_module("beneficios.configuration.signals")

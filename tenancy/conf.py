@@ -14,6 +14,8 @@ class Settings:
     CELERY_APP: str = ""
     # Labels of the apps whose tables live in each tenant's database.
     TENANT_APPS: Sequence[str] = ()
+    # Another tool's migrations, run without a shell.
+    TENANT_MIGRATE_COMMAND: str = ""
     TENANT_DOMAIN: str = ""
     TENANT_HEADER: str = "X-Tenant"
     RETRY_AFTER_SECONDS: int = 5

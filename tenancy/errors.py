@@ -70,6 +70,14 @@ class VerificationFailed(XoloError):
     code = "TENANCY_VERIFICATION_FAILED"
 
 
+class SchemaMismatch(XoloError):
+    code = "TENANCY_SCHEMA_MISMATCH"
+
+
+class MigrationsFailed(XoloError):
+    code = "TENANCY_MIGRATIONS_FAILED"
+
+
 class SecretUnreadable(XoloError):
     code = "TENANCY_SECRET_UNREADABLE"
 

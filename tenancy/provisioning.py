@@ -3,21 +3,26 @@
 import secrets
 from functools import partial
 
-from django.core.management import call_command
 from django.db import IntegrityError
 
-from tenancy.conf import conf
+from tenancy import tenant_schema
 from tenancy.encryption import encrypt
+from tenancy.engines.base import Engine, Login
 from tenancy.errors import EngineError, ProvisionFailed
 from tenancy.jobs import journal, queue
 from tenancy.jobs.kinds import JobKind, register
 from tenancy.models import Job, Server, Tenant
-from tenancy.routing.context import use_route
-from tenancy.routing.directory import Route
-from tenancy.routing.pool import pool
 from tenancy.servers import take_slot
 from tenancy.tenants import lock_free_tenant, slug_taken, write_status
 from tenancy.validation import validate
+
+
+def new_login(slug: str, engine: Engine) -> Login:
+    if not engine.has_accounts:
+        return Login()
+    # Random, so that no server that the tenant may move to has the same name, and within the 32
+    # characters that any engine takes.
+    return Login(f"{slug[:23]}_{secrets.token_hex(4)}", secrets.token_urlsafe(32))
 
 
 def request_create(slug: str, server: Server | None = None, actor: str = "") -> Job:
@@ -32,13 +37,9 @@ def request_create(slug: str, server: Server | None = None, actor: str = "") -> 
     server = take_slot(server)
     with server.open() as engine:
         tenant.database = engine.database_name(slug)
-        # Random, so that no role on any server that the tenant may move to has the same name.
-        tenant.username = tenant.owner = (
-            f"{slug}_{secrets.token_hex(4)}" if engine.has_accounts else ""
-        )
-        tenant.encrypted_password = encrypt(
-            secrets.token_urlsafe(32) if engine.has_accounts else None
-        )
+        login = new_login(slug, engine)
+    tenant.username = tenant.owner = login.user
+    tenant.encrypted_password = encrypt(login.password)
     tenant.status = Tenant.Status.PROVISIONING
     try:
         tenant.save()
@@ -46,19 +47,6 @@ def request_create(slug: str, server: Server | None = None, actor: str = "") -> 
         raise slug_taken(slug) from None
     result = {"server": server.name, "database": tenant.database}
     return queue.create(Provision, tenant, actor, target=server, slot=server, result=result)
-
-
-def migrate(tenant: Tenant, server: Server) -> None:
-    """As the tenant's own user, so that it owns its tables."""
-    route = Route.to(tenant, server)
-    try:
-        with use_route(route) as context:
-            for label in conf.TENANT_APPS:
-                call_command(
-                    "migrate", label, database=context.alias, interactive=False, verbosity=0
-                )
-    finally:
-        pool.close_idle(tenant.slug)
 
 
 @register
@@ -80,7 +68,7 @@ class Provision(JobKind):
             )
         engine.create_database(tenant.database, tenant.login)
         run.step("migrate", "Running the tenant's migrations.")
-        migrate(tenant, server)
+        tenant_schema.migrate(run, engine, tenant.database, tenant.login, tenant_schema.OWN_TABLES)
         run.step("activate", "Opening the tenant.")
         with run.commit(slot=None):
             Tenant.objects.filter(held_by=self.job).update(server=server)

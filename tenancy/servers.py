@@ -46,9 +46,10 @@ def from_url(name: str, url: str) -> Server:
             "the URL holds a password, which others could read in the process list. "
             "Put it in an environment variable and name that with --password-env."
         )
+    mode = options.pop("mode", "")
     if options.keys() - TLS_OPTIONS:
-        raise InvalidInput(f"the URL's only options are {', '.join(TLS_OPTIONS)}.")
-    engine = {"postgresql": "postgres"}.get(parts.scheme, parts.scheme)
+        raise InvalidInput(f"the URL's only options are mode=schema, {', '.join(TLS_OPTIONS)}.")
+    engine = {"postgresql": "postgres"}.get(parts.scheme, parts.scheme) + (mode and f"_{mode}")
     if engine not in Server.Engines.values or (engine == Server.Engines.SQLITE and parts.netloc):
         raise InvalidInput(f"the URL is not of a kind that Xolo knows. {URL_FORMS}")
     return Server(
@@ -72,6 +73,8 @@ def complete_address(server: Server) -> None:
         return
     if not (server.host and server.admin_user):
         raise InvalidInput(f"a PostgreSQL server needs a host and an admin user. {URL_FORMS}")
+    if server.engine == Server.Engines.POSTGRES_SCHEMA and not server.path:
+        raise InvalidInput("name the database that the tenants' schemas share.")
     server.port = server.port or 5432
     server.path = server.path or "postgres"
     server.sslmode = server.sslmode or (

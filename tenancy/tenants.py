@@ -14,8 +14,6 @@ from tenancy.models.tenants import DEFAULT_MESSAGE
 from tenancy.servers import is_same_server, take_slot
 from tenancy.validation import validate
 
-CONTROL_ENGINES = {"postgresql": Server.Engines.POSTGRES, "sqlite": Server.Engines.SQLITE}
-
 
 def not_found(slug: str) -> TenantNotFound:
     return TenantNotFound(f'no tenant is named "{slug}". `tenants list` shows those registered.')
@@ -66,6 +64,12 @@ def require_unclaimed(engine: Engine, server: Server, database: str, by: int | N
     """Raise if the database belongs to a tenant other than `by`, under any address."""
     others = Tenant.objects.filter(database=database, server__isnull=False).exclude(pk=by or 0)
     fingerprint = engine.describe().fingerprint
+    if shared := Server.objects.filter(
+        path=database, fingerprint__startswith=f"{fingerprint}/"
+    ).first():
+        raise AlreadyRegistered(
+            f'database "{database}" on server "{server}" holds the schemas of server "{shared}".'
+        )
     for other in others.select_related("server"):
         if other.server == server or is_same_server(engine, fingerprint, other.home):
             raise AlreadyRegistered(
@@ -84,8 +88,7 @@ def require_not_control_database(engine: Engine, database: str) -> None:
             cursor.execute(sql)
             return cursor.fetchone()[0]
 
-    same_engine = CONTROL_ENGINES.get(connection.vendor) == engine.address.engine
-    if same_engine and engine.is_database(database, query):
+    if connection.vendor == engine.dialect and engine.is_database(database, query):
         raise InvalidInput(f'"{database}" is Xolo\'s own control database, and cannot be a tenant.')
 
 

@@ -22,6 +22,7 @@ XOLO_AUDIT_OUTAGE_SECONDS = env.seconds("XOLO_AUDIT_OUTAGE_SECONDS", 6 * 3600, l
 XOLO_STORAGE_AUTO_MIGRATE = env.flag("XOLO_STORAGE_AUTO_MIGRATE", True)
 XOLO_CELERY_APP = "xolo.celery.app"
 XOLO_EMBEDDED = not env.text("XOLO_DATABASE_URL")
+XOLO_TENANT_MIGRATE_COMMAND = env.text("XOLO_TENANT_MIGRATE_COMMAND")
 _tenant_apps = env.words("XOLO_TENANT_APPS")
 XOLO_TENANT_APPS = [name.rpartition(".")[2] for name in _tenant_apps]
 

@@ -101,6 +101,11 @@ class TypedNameForm(forms.Form):
 
 class MoveForm(forms.Form):
     target = ServerChoice(label="Move to")
+    rebuild = forms.BooleanField(
+        label="Rebuild the schema from the tenant's migrations",
+        required=False,
+        help_text="Needed to change engine. Otherwise the database is cloned as it is.",
+    )
     message = message_field()
     drain_ms = forms.IntegerField(
         label="Drain (ms)",

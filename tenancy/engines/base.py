@@ -4,7 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, Self
+from urllib.parse import quote, urlencode
 
+from tenancy.engines.portable import Source, Target
 from tenancy.errors import PreflightFailed, XoloError
 
 # Databases that a job has set aside carry this prefix and the job's token.
@@ -31,6 +33,13 @@ class Address:
     # The database that the admin connects to; for SQLite, the folder.
     path: str = ""
     tls: Mapping[str, str] = field(default_factory=dict, hash=False)
+
+    def url(self, scheme: str, database: str, login: Login, options: Mapping[str, object]) -> str:
+        host = f"[{self.host}]" if ":" in self.host else quote(self.host, safe="")
+        account = ":".join(quote(part or "", safe="") for part in (login.user, login.password))
+        query = urlencode(options, quote_via=quote)
+        path = quote(database, safe="")
+        return f"{scheme}://{account}@{host}:{self.port}/{path}?{query}".removesuffix("?")
 
 
 @dataclass(frozen=True)
@@ -151,6 +160,8 @@ class Engine(ABC):
 
     # False where `connection_settings` needs no password.
     has_accounts: bool
+    # Django's name for the vendor. Engines of one dialect have the same column types.
+    dialect: str
 
     def __init__(self, address: Address, supervisor: Supervisor) -> None:
         self.address = address
@@ -194,6 +205,13 @@ class Engine(ABC):
     def connection_settings(self, database: str, login: Login) -> dict[str, Any]:
         """An entry for Django's DATABASES."""
 
+    def migration_settings(self, database: str, login: Login) -> dict[str, Any]:
+        return self.connection_settings(database, login)
+
+    @abstractmethod
+    def migration_url(self, database: str, login: Login) -> str:
+        """The same for another tool. It holds the password."""
+
     @abstractmethod
     def database_name(self, slug: str) -> str: ...
 
@@ -231,3 +249,16 @@ class Engine(ABC):
     def clone(
         self, target: Self, fenced: Artifact, request: CloneRequest, observer: Observer
     ) -> Clone: ...
+
+    @abstractmethod
+    def check_rebuild_from(self, database: str, findings: Findings) -> set[str]:
+        """The preflight of a rebuild's source. Returns what `Tables.objects` would."""
+
+    @abstractmethod
+    def check_rebuild_to(self, login: Login, findings: Findings) -> None: ...
+
+    @abstractmethod
+    def open_rows(self, fenced: Artifact) -> Source: ...
+
+    @abstractmethod
+    def new_rows(self, database: str, login: Login) -> Target: ...

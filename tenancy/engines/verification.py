@@ -17,6 +17,13 @@ def some(items: Collection[str], limit: int = 5, separator: str = ", ") -> str:
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit} more"
 
 
+def cannot_hold(place: str, cause: str) -> VerificationFailed:
+    return VerificationFailed(
+        f"the target cannot hold a value of {place}: {cause}. Widen the column in the migrations, "
+        "or correct the value on the source."
+    )
+
+
 def require_equal_rows(source: Mapping[str, Checksum], target: Mapping[str, Checksum]) -> None:
     differences = [
         f"{table} has the same number of rows but a different checksum"

@@ -26,6 +26,7 @@ class ServerQuerySet(models.QuerySet["Server"]):
 class Server(models.Model):
     class Engines(models.TextChoices):
         POSTGRES = "postgres", "PostgreSQL"
+        POSTGRES_SCHEMA = "postgres_schema", "PostgreSQL, a schema per tenant"
         SQLITE = "sqlite", "SQLite"
 
     class SslMode(models.TextChoices):
@@ -46,6 +47,7 @@ class Server(models.Model):
         max_length=1024,
         blank=True,
         help_text="PostgreSQL: the database that the admin connects to (postgres if empty). "
+        "A schema per tenant: the database that they share. "
         "SQLite: the absolute path of the folder.",
     )
     sslmode = models.CharField(
@@ -81,7 +83,15 @@ class Server(models.Model):
         if self.engine == self.Engines.SQLITE:
             return f"sqlite:///{self.path}"
         host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"{self.engine}://{self.admin_user}@{host}:{self.port}/{self.path}"
+        scheme, _, mode = self.engine.partition("_")
+        return (
+            f"{scheme}://{self.admin_user}@{host}:{self.port}/{self.path}{mode and '?mode='}{mode}"
+        )
+
+    @property
+    def instance(self) -> str:
+        """A shared database's fingerprint is its instance's, a slash, and its own number."""
+        return self.fingerprint.partition("/")[0]
 
     @property
     def occupancy(self) -> str:

@@ -13,7 +13,7 @@ from tenancy.jobs import journal, queue
 from tenancy.jobs.kinds import JobKind, register
 from tenancy.models import Job, Server, Tenant
 from tenancy.models.tenants import DEFAULT_MESSAGE
-from tenancy.moves import preflight
+from tenancy.moves import methods, preflight
 from tenancy.moves.options import MoveOptions
 from tenancy.servers import take_slot
 from tenancy.tenants import lock_free_tenant, write_status
@@ -33,7 +33,7 @@ def request_move(slug: str, target: Server, options: MoveOptions, actor: str = "
         result={
             "from": tenant.home.name,
             "to": target.name,
-            "method": "clone",
+            "method": options.method,
             "source_dropped": False,
         },
     )
@@ -56,8 +56,8 @@ class Move(JobKind):
         run.step("lock", f"The tenant is held by {job}.")
 
         run.step("preflight", "Looking for anything that would stop the move.")
-        request = preflight.clone_request(tenant, job.target, options)
-        report = preflight.examine(tenant, job.target, source, target, request)
+        method = methods.choose(tenant, job.target, source, target, options)
+        report = preflight.examine(method)
         if refusal := report.refusal():
             raise refusal
         for note in report.findings.notes:
@@ -71,7 +71,7 @@ class Move(JobKind):
 
         run.step("fence", "Closing the source to every writer.")
         fence = source.fence(tenant.database)
-        with closing(source.clone(target, fence, request, run)) as clone:
+        with closing(method.copier(fence, run)) as clone:
             clone.read_source()
 
             run.step("create", "Creating the database and its users on the target.")
@@ -93,7 +93,7 @@ class Move(JobKind):
         run.step("switch", f'Pointing the tenant at "{job.target}".')
         # Conditional on the lease: a worker that stalled and was recovered must not switch.
         with run.commit(slot=job.source, result=job.result):
-            Tenant.objects.filter(held_by=job).update(server=job.target)
+            Tenant.objects.filter(held_by=job).update(**method.arrival())
 
     def complete(self) -> None:
         attempt, run = self.run.attempt_step, self.run

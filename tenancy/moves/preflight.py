@@ -3,10 +3,9 @@
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from django.db.models import Q
 from django.template.defaultfilters import filesizeformat
 
-from tenancy.engines.base import CloneRequest, Engine, Findings
+from tenancy.engines.base import Engine, Findings
 from tenancy.errors import (
     AlreadyRegistered,
     EngineError,
@@ -17,6 +16,7 @@ from tenancy.errors import (
     XoloError,
 )
 from tenancy.models import JournalEntry, KeptCopy, Server, Tenant
+from tenancy.moves import methods
 from tenancy.moves.options import MoveOptions
 from tenancy.servers import no_room
 from tenancy.tenants import locked, require_unclaimed
@@ -27,7 +27,7 @@ class Report:
     tenant: Tenant
     target: Server
     findings: Findings
-    method = "clone"
+    method: str
 
     @property
     def headline(self) -> str:
@@ -64,8 +64,9 @@ def preview(tenant: Tenant, target: Server, options: MoveOptions | None = None) 
     """The dry run. It also reports the lock and the slot, which a real move simply takes."""
     with ExitStack() as stack:
         source, destination = (stack.enter_context(each.open()) for each in (tenant.home, target))
-        request = clone_request(tenant, target, options or MoveOptions())
-        report = examine(tenant, target, source, destination, request)
+        report = examine(
+            methods.choose(tenant, target, source, destination, options or MoveOptions())
+        )
     if tenant.held_by:
         report.findings.block(locked(tenant).message, TenantLocked)
     elif target != tenant.server and not Server.objects.with_load().get(pk=target.pk).has_room:
@@ -73,30 +74,24 @@ def preview(tenant: Tenant, target: Server, options: MoveOptions | None = None) 
     return report
 
 
-def examine(
-    tenant: Tenant, target: Server, source: Engine, destination: Engine, request: CloneRequest
-) -> Report:
-    report = Report(tenant, target, Findings())
+def examine(method: methods.Method) -> Report:
+    tenant, target, source, destination = method.tenant, method.server, method.source, method.target
+    report = Report(tenant, target, Findings(), method.options.method)
     findings = report.findings
     if target == tenant.server:
         findings.block(f'tenant "{tenant}" is already on server "{target}".')
-    elif target.engine != tenant.home.engine:
-        findings.block(
-            f'server "{target}" runs {target.get_engine_display()}, and a clone needs the same '
-            f"engine as the source. Choose a {tenant.home.get_engine_display()} server."
-        )
     else:
         try:
             destination.describe()
             require_unclaimed(source, tenant.home, tenant.database, by=tenant.pk)
-            if source.is_same_server(destination):
+            if not method.changes_engine and source.is_same_server(destination):
                 findings.block(
                     f'"{tenant.server}" and "{target}" are one server under two addresses. '
                     "Correct the address of one of them."
                 )
             else:
-                check_name_is_free(tenant.database, target, destination, findings)
-                source.preflight(destination, request, findings)
+                check_name_is_free(method.database, target, destination, findings)
+                method.check(findings)
         except (EngineError, AlreadyRegistered) as error:
             findings.block(error.message)
     return report
@@ -126,37 +121,3 @@ def check_name_is_free(database: str, target: Server, engine: Engine, findings: 
             f'tenant "{other}" is registered with database "{database}" on server "{target}", '
             "although it is missing there. Restore or remove that tenant first."
         )
-
-
-def clone_request(tenant: Tenant, target: Server, options: MoveOptions) -> CloneRequest:
-    others = Tenant.objects.exclude(pk=tenant.pk)
-    arriving = Q(held_by__slot=target, held_by__committed=False) & ~Q(server=tenant.server)
-    foreign = {
-        role: slug
-        for slug, *roles in others.filter(Q(server=target) | arriving).values_list(
-            "slug", "username", "owner"
-        )
-        for role in roles
-    }
-    for role in shared_roles(tenant.home, target) & foreign.keys():
-        del foreign[role]
-    neighbours = set(others.filter(server=tenant.server).values_list("username", flat=True))
-    return CloneRequest(tenant.database, tenant.login, options.jobs, neighbours, foreign)
-
-
-def shared_roles(source: Server, target: Server) -> set[str]:
-    """Roles that are one account on both servers, because moves carried them there."""
-    links: dict[str, list[set[int]]] = {}
-    carried = JournalEntry.objects.filter(kind="role", job__source__isnull=False)
-    for name, *ends in carried.exclude(state=JournalEntry.State.GONE).values_list(
-        "name", "job__source", "server"
-    ):
-        links.setdefault(name, []).append(set(ends))
-
-    def reaches_target(pairs: list[set[int]]) -> bool:
-        reached = {source.pk}
-        while further := {server for pair in pairs if pair & reached for server in pair} - reached:
-            reached |= further
-        return target.pk in reached
-
-    return {name for name, pairs in links.items() if reaches_target(pairs)}

@@ -11,7 +11,9 @@ from tenancy.models import Job, JournalEntry, LogEntry, Server, Tenant
 from tenancy.moves.move import request_move
 from tenancy.moves.options import MoveOptions
 from tenancy.moves.preflight import preview
+from tenancy.provisioning import request_create
 from tenancy.tenants import adopt_tenant
+from tests.support.sites import SHOP
 
 
 class AtStep(Watcher):
@@ -65,9 +67,7 @@ class Scene:
         return LogEntry.objects.filter(tenant_slug=self.slug, operation__startswith=operation)
 
     def staged(self):
-        """The name of the copy while a move is building it."""
-        [name] = [name for name in self.target.databases() if name.endswith("-target")]
-        return name
+        return self.target.staged(self.database)
 
     def assert_lives_on(self, site, status="active"):
         """Whole and writable there, writable nowhere else, and with nothing left behind."""
@@ -97,3 +97,44 @@ class Scene:
             None, [*self.source.secrets, *self.target.secrets, self.login.password]
         ):
             assert secret not in everything
+
+
+class RebuildScene(Scene):
+    """A tenant that Xolo created, so that its migrations describe it."""
+
+    def __init__(self, source, target, slug):
+        self.source, self.target, self.slug = source, target, slug
+        self.target_before = target.contents()
+        assert queue.inline(partial(request_create, slug, source.server)).error == ""
+        self.first_database = self.database
+        self.source_before = source.contents()
+        self.command = ("move_tenant", slug, "--to", "two", "--drain-ms", "0", "--rebuild")
+
+    @property
+    def database(self):
+        return self.tenant.database
+
+    @property
+    def login(self):
+        return self.tenant.login
+
+    def request(self, to=None, **options):
+        return super().request(to, **{"rebuild": True} | options)
+
+    def preflight(self):
+        return preview(self.tenant, self.target.server, MoveOptions(rebuild=True)).findings
+
+    def run(self, *statements):
+        """Where the tenant lives now, as its own user."""
+        site = self.source if self.tenant.server == self.source.server else self.target
+        return [site.sql(statement, self.database, self.login) for statement in statements][-1]
+
+    def fill_shop(self):
+        self.run(*(statement for statement in SHOP if not statement.startswith("CREATE")))
+        return self
+
+    def assert_lives_on(self, site, status="active"):
+        super().assert_lives_on(site, status)
+        if site is self.target:
+            with pytest.raises(self.source.Error):
+                self.source.sql("DELETE FROM orders", self.first_database)

@@ -26,6 +26,11 @@ class Site:
             cursor.execute(statement)
             return list(cursor.fetchall()) if cursor.description else []
 
+    def staged(self, database):
+        """The name of the copy while a move is building it."""
+        [name] = [name for name in self.databases() if name.endswith("-target")]
+        return name
+
     def create_shop(self, name):
         """Returns the database and the application's login."""
         database, login = self.create(name)
@@ -52,14 +57,51 @@ class PostgresSite(Site):
     def create(self, name):
         login = Login(f"{name}_app", f"pass'word {name}")
         self.host.sql(f"CREATE ROLE {login.user} LOGIN PASSWORD 'pass''word {name}'")
-        self.host.sql(f"CREATE DATABASE {name} OWNER {login.user}")
+        self.create_database(name, login.user)
         return name, login
+
+    def create_database(self, name, owner="postgres"):
+        self.host.sql(f"CREATE DATABASE {name} OWNER {owner}")
 
     def databases(self):
         return self.host.databases()
 
     def contents(self):
         return self.databases() | self.host.roles()
+
+
+class SchemaSite(PostgresSite):
+    """A shared database of its own, in which "database" means schema."""
+
+    def __init__(self, name, host, shared, admin=None):
+        self.host, self.shared = host, shared
+        host.sql(f"CREATE DATABASE {shared}")
+        admin = admin or Login("postgres", host.password)
+        self.secrets = [admin.password]
+        self.server = add_server(
+            name, host.url(admin.user, shared) + "?mode=schema", admin.password
+        )
+
+    def connect(self, database, login=None):
+        connection = super().connect(self.shared, login)
+        connection.execute("SELECT set_config('search_path', quote_ident(%s), false)", [database])
+        return connection
+
+    def create_database(self, name, owner="postgres"):
+        self.host.sql(f"CREATE SCHEMA {name} AUTHORIZATION {owner}", self.shared)
+
+    def databases(self):
+        query = "SELECT nspname FROM pg_namespace WHERE nspname !~ '^pg_'"
+        return {name for (name,) in self.host.sql(query, self.shared)}
+
+    def contents(self):
+        # A kept copy needs the schema that holds its fence's function.
+        used = """SELECT nspname FROM pg_namespace n, pg_proc p, pg_trigger
+                  WHERE n.oid = pronamespace AND p.oid = tgfoid"""
+        return super().contents() - {name for (name,) in self.host.sql(used, self.shared)}
+
+    def staged(self, database):
+        return database
 
 
 class SqliteSite(Site):
@@ -77,9 +119,12 @@ class SqliteSite(Site):
 
     def create(self, name):
         database = f"{name}.sqlite3"
-        (self.folder / database).touch()
-        self.sql("PRAGMA journal_mode = WAL", database)
+        self.create_database(database)
         return database, Login()
+
+    def create_database(self, name):
+        (self.folder / name).touch()
+        self.sql("PRAGMA journal_mode = WAL", name)
 
     def databases(self):
         return {

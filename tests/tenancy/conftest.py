@@ -1,24 +1,41 @@
 import pytest
 
 from tests.support.scene import Scene
-from tests.support.sites import PostgresSite, SqliteSite
+from tests.support.sites import PostgresSite, SchemaSite, SqliteSite
 
 
 @pytest.fixture
-def postgres_sites(control, pg_one, pg_two):
-    yield PostgresSite("one", pg_one), PostgresSite("two", pg_two)
-    for host in (pg_one, pg_two):
+def site_of(request, control, tmp_path, unique):
+    """Registers the server "one" or "two", of an engine."""
+    hosts = []
+
+    def register(engine, name):
+        if engine == "sqlite":
+            return SqliteSite(name, tmp_path / name)
+        hosts.append(host := request.getfixturevalue(f"pg_{name}"))
+        if engine == "schema":
+            return SchemaSite(name, host, f"{unique}_{name}")
+        return PostgresSite(name, host)
+
+    yield register
+    # A test may have crashed one.
+    for host in hosts:
         host.start()
 
 
 @pytest.fixture
-def sqlite_sites(control, tmp_path):
-    return SqliteSite("one", tmp_path / "one"), SqliteSite("two", tmp_path / "two")
+def postgres_sites(site_of):
+    return site_of("postgres", "one"), site_of("postgres", "two")
 
 
-@pytest.fixture(params=["postgres", "sqlite"])
-def sites(request):
-    return request.getfixturevalue(f"{request.param}_sites")
+@pytest.fixture
+def sqlite_sites(site_of):
+    return site_of("sqlite", "one"), site_of("sqlite", "two")
+
+
+@pytest.fixture(params=["postgres", "schema", "sqlite"])
+def sites(request, site_of):
+    return site_of(request.param, "one"), site_of(request.param, "two")
 
 
 @pytest.fixture

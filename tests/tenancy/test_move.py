@@ -84,13 +84,10 @@ def test_an_existing_database_on_the_target_is_never_touched(scene):
 
 def test_a_database_that_appears_on_the_target_during_the_move_survives(scene):
     def squat():
-        if scene.source.server.engine == "sqlite":
-            scene.target.create(scene.slug)
-        else:
-            scene.target.host.sql(f"CREATE DATABASE {scene.database}")
+        scene.target.create_database(scene.database)
         scene.target.sql("CREATE TABLE theirs (id integer)", scene.database)
 
-    assert scene.move(at={"verify": squat}).state == "failed"
+    assert scene.move(at={"create": squat}).state == "failed"
     assert scene.target.sql("SELECT count(*) FROM theirs", scene.database) == [(0,)]
     scene.target_before.add(scene.database)
     scene.assert_lives_on(scene.source)

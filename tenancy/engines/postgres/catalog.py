@@ -5,9 +5,21 @@ from itertools import groupby
 
 from tenancy.engines.postgres.connection import Session, ident
 
-USER_SCHEMA = "n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'"
+# A session sees the whole database unless `confine` has limited it to one schema.
+WHOLE_DATABASE = "current_setting('xolo.schema') = ''"
+USER_SCHEMA = f"""n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'
+                  AND ({WHOLE_DATABASE} OR n.nspname = current_setting('xolo.schema'))"""
 # Types whose binary form is missing, holds an OID, or cannot always be read back.
 TEXT_ONLY_TYPES = {"aclitem", "int2vector", "oidvector", "tsquery", "xml"}
+
+
+def confine(session: Session, schema: str) -> Session:
+    session.rows("SELECT set_config('xolo.schema', %s, false)", [schema])
+    return session
+
+
+def home_schema(session: Session) -> str:
+    return session.value("SHOW xolo.schema") or "public"
 
 
 def not_from_extension(catalog: str, oid: str) -> str:
@@ -93,9 +105,9 @@ class Contents:
     to_analyse: list[str]
 
 
-def label(schema: str, name: str) -> str:
+def label(schema: str, name: str, home: str) -> str:
     """A table's name in logs and results. Quoted only where two tables could share it."""
-    parts = [name] if schema == "public" else [schema, name]
+    parts = [name] if schema == home else [schema, name]
     return ".".join(ident(part) if "." in part or '"' in part else part for part in parts)
 
 
@@ -118,10 +130,11 @@ def read_contents(session: Session, with_sizes: bool = True) -> Contents:
         for oid, group in groupby(found, key=lambda column: column.attrelid)
     }
     contents = Contents([], [], [], [])
+    home = home_schema(session)
     for relation in relations:
         name = ident(relation.nspname, relation.relname)
         table = Table(
-            label(relation.nspname, relation.relname),
+            label(relation.nspname, relation.relname, home),
             name,
             columns.get(relation.oid, ()),
             relation.estimate,

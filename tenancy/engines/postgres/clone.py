@@ -18,16 +18,13 @@ from tenancy.engines.postgres import (
 )
 from tenancy.engines.postgres.catalog import Table
 from tenancy.engines.postgres.checksum import checksum
-from tenancy.engines.postgres.connection import EXACT, UNHINDERED, Server, Session
+from tenancy.engines.postgres.connection import EXACT, LOADING, UNHINDERED, Server, Session
 from tenancy.engines.postgres.dump import Entry
 from tenancy.engines.postgres.inventory import read_inventory, read_owners
 from tenancy.engines.postgres.preflight import missing_tablespaces
 from tenancy.engines.postgres.workers import Crew
 from tenancy.engines.verification import Checksum, require_equal_rows, require_equal_schemas
-from tenancy.errors import VerificationFailed
 
-# Nothing here has to be durable until `provision.publish`, which waits for all of it.
-LOADING = EXACT | {"synchronous_commit": "off", "maintenance_work_mem": "256MB"}
 # Stands for the large objects in a list of tables.
 LARGE_OBJECTS = Table(large_objects.LABEL, "", (), 0, 0)
 
@@ -48,20 +45,23 @@ class PostgresClone(Clone):
         self.source_sums: dict[str, Checksum] = {}
         self.crew = Crew(2 * request.parallelism, self._tick)
 
-    def read_source(self) -> None:
-        name = fence.fenced_name(self.fence)
-        self.database = self.source.require(name)
-        program = dump.choose_program(self.source.admin.major, self.target.admin.major)
-        # Open only while we connect, and under a name that no client knows.
-        self.source.allow_connections(name, True)
-        self.readers = self._connect(self.source, name, EXACT)
-        reader = self.readers[0]
-        tablespaces = not missing_tablespaces(reader, self.target)
-        script = dump.run_pg_dump(program, self.source, name, tablespaces)
-        self.source.allow_connections(name, False)
-        self.source.evict(self.database.oid, sparing=self.readers)
+    def open_source(self) -> None:
+        """Sets `database`, `readers` and `dump`."""
+        with fence.ajar(self.source, self.fence) as (self.database, self.readers):
+            name = self.database.datname
+            self.readers += self.connect(self.source, name, EXACT)
+            script = self.run_pg_dump("--create")
+        self.dump = dump.parse(script, name, self.staging)
 
-        self.dump = dump.parse(script.decode(reader.encoding), name, self.staging)
+    def run_pg_dump(self, scope: str) -> str:
+        program = dump.choose_program(self.source.admin.major, self.target.admin.major)
+        tablespaces = not missing_tablespaces(self.readers[0], self.target)
+        script = dump.run_pg_dump(program, self.source, self.database.datname, tablespaces, scope)
+        return script.decode(self.readers[0].encoding)
+
+    def read_source(self) -> None:
+        self.open_source()
+        reader = self.readers[0]
         self.contents = catalog.read_contents(reader)
         self.owners = read_owners(reader)
         self.search_path = restore.tenant_search_path(reader, self.request.login.user)
@@ -80,7 +80,7 @@ class PostgresClone(Clone):
         roles.create_missing(self.target, plan, self.request.login)
         provision.stage(self.target, self.request.database, self.dump.create_options)
         self.target.admin.run(self.dump.ownership, "giving the database to its owner")
-        self.writers = self._connect(self.target, self.staging, LOADING)
+        self.writers = self.connect(self.target, self.staging, LOADING)
 
     def copy_schema(self) -> None:
         reader, writer = self.readers[0], self.writers[0]
@@ -89,9 +89,9 @@ class PostgresClone(Clone):
         borrowers = [] if self.target.account.rolsuper else self.owners
         entries = restore.with_extension_owners(reader, writer, self.dump.before_data)
         self.loans = restore.lend_create(writer, "DATABASE", borrowers)
-        self._restore([entry for entry in entries if entry.kind == "SCHEMA"])
+        self.restore([entry for entry in entries if entry.kind == "SCHEMA"])
         self.loans += restore.lend_create(writer, "SCHEMA", borrowers)
-        self._restore([entry for entry in entries if entry.kind != "SCHEMA"])
+        self.restore([entry for entry in entries if entry.kind != "SCHEMA"])
 
     def copy_rows(self) -> None:
         # A check constraint may call a function whose body leaves names unqualified.
@@ -145,15 +145,8 @@ class PostgresClone(Clone):
     def publish(self) -> None:
         for session in [*self.readers, *self.writers]:
             session.close()
-        provision.publish(self.target, self.request.database)
-        if self.request.login.password is not None:
-            self.target.connect(
-                self.request.database, settings={}, login=self.request.login
-            ).close()
-        if not fence.holds(self.source, self.fence):
-            raise VerificationFailed(
-                "the source was reopened by hand during the move, so it may hold newer writes."
-            )
+        provision.publish_for(self.target, self.request.database, self.request.login)
+        fence.confirm(self.source, self.fence)
 
     def close(self) -> None:
         # A session may be closed only once no thread is using it.
@@ -161,7 +154,7 @@ class PostgresClone(Clone):
         self.target.interrupt()
         self.crew.close()
 
-    def _connect(self, server: Server, database: str, settings: dict[str, str]) -> list[Session]:
+    def connect(self, server: Server, database: str, settings: dict[str, str]) -> list[Session]:
         # In the database's own encoding, no value is converted on its way.
         return [
             server.connect(database, self.database.charset, settings)
@@ -192,7 +185,7 @@ class PostgresClone(Clone):
     def _run(self, sessions: list[Session], batches: Iterable[Sequence[Entry]]) -> None:
         self.crew.run(sessions, batches, partial(restore.run_entries, search_path=self.search_path))
 
-    def _restore(self, entries: Sequence[Entry]) -> None:
+    def restore(self, entries: Sequence[Entry]) -> None:
         """In pg_dump's order, which respects every dependency."""
         self._run(self.writers[:1], restore.batches(entries))
 
@@ -231,7 +224,7 @@ class PostgresClone(Clone):
                 entry, validation = restore.without_validation(entry)
                 work[entry.table or ""].append(Entry(entry.kind, entry.name, validation))
             first.append(entry)
-        self._restore(first)
+        self.restore(first)
         self._run(self.writers, work.values())
         return entries[count:]
 
@@ -245,10 +238,10 @@ class PostgresClone(Clone):
         def between(start: int, end: int | None) -> list[Entry]:
             return [entry for entry in entries[start:end] if entry.kind != refresh]
 
-        self._restore(between(0, grants))
+        self.restore(between(0, grants))
         if self.loans:
             self.writers[0].run(self.loans)
-        self._restore(between(grants, triggers) + self.dump.properties)
+        self.restore(between(grants, triggers) + self.dump.properties)
         if refreshes := [entry for entry in entries if entry.kind == refresh]:
             # Under the database's own settings: a view's query may depend on its time zone.
             session = self.target.connect(self.staging, self.database.charset, UNHINDERED)
@@ -258,4 +251,4 @@ class PostgresClone(Clone):
             ]
             self._run([session], ([entry] for entry in refreshes + analyses))
             session.close()
-        self._restore(between(triggers, None))
+        self.restore(between(triggers, None))

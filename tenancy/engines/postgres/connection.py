@@ -1,6 +1,7 @@
 """Sessions on one PostgreSQL server: opened under the lease, named after the job, interruptible."""
 
 import os
+import re
 import socket
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -44,9 +45,13 @@ EXACT = UNHINDERED | {
     "default_tablespace": "",
     "synchronous_commit": "on",
     "jit": "off",
+    # Read by catalog.py. Empty means the whole database.
+    "xolo.schema": "",
 }
 # For sessions that can meet an application's locks.
 IMPATIENT = EXACT | {"lock_timeout": "20s"}
+# Nothing here has to be durable until the copy is published, which waits for all of it.
+LOADING = EXACT | {"synchronous_commit": "off", "maintenance_work_mem": "256MB"}
 NEWER_TIMEOUTS = {"idle_session_timeout": 14, "transaction_timeout": 17}
 END_SESSIONS_SECONDS = 10
 
@@ -62,7 +67,7 @@ def literal(text: str) -> str:
 
 def startup_options(settings: Mapping[str, str]) -> str:
     return " ".join(
-        "-c " + f"{name}={value}".replace(" ", r"\ ") for name, value in settings.items()
+        "-c " + re.sub(r"[\s\\]", r"\\\g<0>", f"{name}={value}") for name, value in settings.items()
     )
 
 
@@ -171,6 +176,10 @@ class Server:
             if session.major >= since:
                 session.run(f"SET {timeout} = 0")
         return session
+
+    def test_login(self, database: str, login: Login) -> None:
+        if login.password is not None:
+            self.connect(database, settings={}, login=login).close()
 
     @cached_property
     def admin(self) -> Session:

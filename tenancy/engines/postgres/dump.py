@@ -67,6 +67,11 @@ class Dump:
     before_data: list[Entry] = field(default_factory=list)
     after_data: list[Entry] = field(default_factory=list)
 
+    def add(self, entry: Entry) -> None:
+        if entry.sql:
+            late = self.after_data or entry.kind in AFTER_DATA
+            (self.after_data if late else self.before_data).append(entry)
+
 
 def split(script: str) -> Iterator[Entry]:
     entry, pieces, position = None, [], 0
@@ -104,12 +109,8 @@ def parse(script: str, dumped_name: str, new_name: str) -> Dump:
             dump.create_options = options.replace(" LOCALE_PROVIDER = libc", "")
         elif names_database:
             dump.properties.append(entry)
-        elif not entry.sql or entry.sql.endswith("\"public\" IS 'standard public schema';"):
-            continue
-        elif dump.after_data or entry.kind in AFTER_DATA:
-            dump.after_data.append(entry)
-        else:
-            dump.before_data.append(entry)
+        elif not entry.sql.endswith("\"public\" IS 'standard public schema';"):
+            dump.add(entry)
     return dump
 
 
@@ -155,12 +156,14 @@ def choose_program(source_major: int, target_major: int) -> Path:
     )
 
 
-def run_pg_dump(program: Path, server: Server, database: str, tablespaces: bool) -> bytes:
+def run_pg_dump(
+    program: Path, server: Server, database: str, tablespaces: bool, scope: str = "--create"
+) -> bytes:
     parameters = server.parameters(database)
     password = parameters.pop("password")
     done = subprocess.run(
         [
-            program, "--create", "--section=pre-data", "--section=post-data", "--no-blobs",
+            program, scope, "--section=pre-data", "--section=post-data", "--no-blobs",
             "--quote-all-identifiers", "--no-password", "--lock-wait-timeout=30s",
             *([] if tablespaces else ["--no-tablespaces"]),
             "--dbname", make_conninfo(options=startup_options(EXACT), **parameters),

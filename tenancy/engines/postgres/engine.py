@@ -1,5 +1,6 @@
 import secrets
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any, Self
 
 from tenancy.engines.base import (
@@ -15,9 +16,12 @@ from tenancy.engines.base import (
     ServerInfo,
     Supervisor,
 )
-from tenancy.engines.postgres import fence, preflight, provision, roles
+from tenancy.engines.portable import Source, Target
+from tenancy.engines.postgres import fence, preflight, privileges, provision, roles
 from tenancy.engines.postgres.clone import PostgresClone
-from tenancy.engines.postgres.connection import Server, ident, literal
+from tenancy.engines.postgres.connection import LOADING, Server, ident, literal
+from tenancy.engines.postgres.load import PostgresTarget
+from tenancy.engines.postgres.portable import PostgresSource
 from tenancy.errors import EngineError
 
 OLDEST_MAJOR = 13
@@ -25,6 +29,7 @@ OLDEST_MAJOR = 13
 
 class PostgresEngine(Engine):
     has_accounts = True
+    dialect = "postgresql"
 
     def __init__(self, address: Address, supervisor: Supervisor) -> None:
         super().__init__(address, supervisor)
@@ -53,7 +58,7 @@ class PostgresEngine(Engine):
             fingerprint=str(admin.value("SELECT system_identifier FROM pg_control_system()")),
         )
 
-    def _holds_my_lock(self, query: Callable[[str], Any], condition: str = "true") -> bool:
+    def holds_my_lock(self, query: Callable[[str], Any], condition: str = "true") -> bool:
         """Names, addresses and identifiers can all mislead. A lock is seen on one server only."""
         key = secrets.randbits(31)
         with self.server.admin.transaction():
@@ -66,10 +71,10 @@ class PostgresEngine(Engine):
             )
 
     def is_same_server(self, other: Self) -> bool:
-        return self._holds_my_lock(other.server.admin.value)
+        return self.holds_my_lock(other.server.admin.value)
 
     def is_database(self, database: str, query: Callable[[str], Any]) -> bool:
-        return self._holds_my_lock(query, f"current_database() = {literal(database)}")
+        return self.holds_my_lock(query, f"current_database() = {literal(database)}")
 
     def exists(self, database: str) -> bool:
         return self.server.find(database) is not None
@@ -89,8 +94,7 @@ class PostgresEngine(Engine):
                 f"{where} accepts no connections, like a copy that a move left. "
                 "To use it, reopen it with ALTER DATABASE ... ALLOW_CONNECTIONS true."
             )
-        if login.password is not None:
-            self.server.connect(database, settings={}, login=login).close()
+        self.server.test_login(database, login)
         notes = []
         if self.server.admin.value(
             "SELECT has_database_privilege('public', %s::oid, 'CONNECT')", [found.oid]
@@ -112,19 +116,16 @@ class PostgresEngine(Engine):
             "OPTIONS": {"connect_timeout": 10, **self.address.tls},
         }
 
+    def migration_url(self, database: str, login: Login) -> str:
+        settings = self.migration_settings(database, login)
+        return self.address.url("postgresql", settings["NAME"], login, settings["OPTIONS"])
+
     def database_name(self, slug: str) -> str:
         return slug
 
     def create_database(self, database: str, login: Login) -> None:
-        server, user = self.server, ident(login.user)
-        password = roles.hash_password(server, login)
-        with server.admin.transaction():
-            roles.create_role(server, login.user, f"LOGIN PASSWORD {literal(password)}")
-        staging = provision.stage(
-            server, database, f"OWNER {user} TEMPLATE template0 ENCODING UTF8"
-        )
-        server.admin.run(f"REVOKE ALL ON DATABASE {ident(staging)} FROM PUBLIC")
-        provision.publish(server, database)
+        provision.stage_empty(self.server, database, login)
+        provision.publish(self.server, database)
 
     def keep_database(self, created: Artifact) -> None:
         """It has its real name, and nothing else was made."""
@@ -164,6 +165,24 @@ class PostgresEngine(Engine):
         self, target: Self, fenced: Artifact, request: CloneRequest, observer: Observer
     ) -> Clone:
         return PostgresClone(self.server, target.server, fenced, request, observer)
+
+    def check_rebuild_from(self, database: str, findings: Findings) -> set[str]:
+        return preflight.check_rebuild_from(self.server, database, findings)
+
+    def check_rebuild_to(self, login: Login, findings: Findings) -> None:
+        preflight.check_account(self.server, login, findings)
+        if not self.server.account.rolsuper:
+            privileges.needs_attribute(self.server, findings, "CREATEDB", "create a database")
+
+    def open_rows(self, fenced: Artifact) -> Source:
+        with fence.ajar(self.server, fenced) as (database, staying):
+            staying.append(self.server.connect(database.datname))
+        return PostgresSource(staying[0], partial(fence.confirm, self.server, fenced))
+
+    def new_rows(self, database: str, login: Login) -> Target:
+        staging = provision.stage_empty(self.server, database, login)
+        publish = partial(provision.publish_for, self.server, database, login)
+        return PostgresTarget(staging, self.server.connect(staging, settings=LOADING), publish)
 
 
 ENGINE = PostgresEngine

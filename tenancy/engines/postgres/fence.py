@@ -5,13 +5,16 @@ a superuser, and they survive a restart.
 """
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from psycopg.errors import ObjectInUse
 
 from tenancy.engines.base import RESERVED_PREFIX, Artifact
-from tenancy.engines.postgres.connection import Server, ident
+from tenancy.engines.postgres.connection import Server, Session, ident
 from tenancy.engines.verification import some
-from tenancy.errors import EngineError
+from tenancy.errors import EngineError, VerificationFailed
 
 ATTEMPTS = 3
 
@@ -57,9 +60,23 @@ def raise_fence(server: Server, fence: Artifact) -> None:
                 raise
 
 
-def holds(server: Server, fence: Artifact) -> bool:
+@contextmanager
+def ajar(server: Server, fence: Artifact) -> Iterator[tuple[Any, list[Session]]]:
+    """Open for the block only, under a name that no client knows. The listed sessions may stay."""
+    database = server.require(fenced_name(fence))
+    staying: list[Session] = []
+    server.allow_connections(database.datname, True)
+    yield database, staying
+    server.allow_connections(database.datname, False)
+    server.evict(database.oid, sparing=staying)
+
+
+def confirm(server: Server, fence: Artifact) -> None:
     database = server.find(fenced_name(fence))
-    return bool(database and database.oid == fence.identity and not database.datallowconn)
+    if not database or database.oid != fence.identity or database.datallowconn:
+        raise VerificationFailed(
+            "the source was reopened by hand during the move, so it may hold newer writes."
+        )
 
 
 def keep(server: Server, fence: Artifact) -> None:

@@ -7,7 +7,8 @@ expression by the constants and operators in it.
 
 import re
 
-from tenancy.engines.postgres.catalog import USER_SCHEMA, not_from_extension
+from tenancy.engines.base import RESERVED_PREFIX
+from tenancy.engines.postgres.catalog import USER_SCHEMA, WHOLE_DATABASE, not_from_extension
 from tenancy.engines.postgres.connection import Session
 
 TOKEN = re.compile(r"""(?:"[^"]*")+|[^\W\d]\w*|((?:'[^']*')+|\d+|[-+/<>=~!@#%^&|?]+)""")
@@ -45,14 +46,14 @@ def in_user_schema(catalog: str, namespace: str) -> str:
 QUERIES = [
     f"""SELECT 'the database', ROW(datdba::regrole, encoding, datcollate, datctype, datconnlimit,
                                    {grants("datacl", "'d'", "datdba")})::text, NULL
-        FROM pg_database WHERE datname = current_database()""",
-    """SELECT 'the settings of role ' || setrole::regrole,
+        FROM pg_database WHERE datname = current_database() AND {WHOLE_DATABASE}""",
+    f"""SELECT 'the settings of role ' || setrole::regrole,
               ARRAY(SELECT lower(item) COLLATE "C" FROM unnest(setconfig) item ORDER BY 1)::text,
               NULL
        FROM pg_db_role_setting JOIN pg_database d ON d.oid = setdatabase
-       WHERE datname = current_database()""",
-    """SELECT 'extension ' || extname, extnamespace::regnamespace::text, NULL
-       FROM pg_extension WHERE extname <> 'plpgsql'""",
+       WHERE datname = current_database() AND {WHOLE_DATABASE}""",
+    f"""SELECT 'extension ' || extname, extnamespace::regnamespace::text, NULL
+       FROM pg_extension WHERE extname <> 'plpgsql' AND {WHOLE_DATABASE}""",
     f"""SELECT 'schema ' || n.oid::regnamespace,
                ROW(nspowner::regrole, {grants("nspacl", "'n'", "nspowner")})::text, NULL
         FROM pg_namespace n
@@ -93,7 +94,7 @@ QUERIES = [
     f"""SELECT 'trigger ' || quote_ident(tgname) || ' on ' || c.oid::regclass,
                ROW(tgfoid::regprocedure, tgtype, tgenabled, tgargs)::text, NULL
         FROM {RELATIONS} c JOIN pg_trigger ON tgrelid = c.oid
-        WHERE NOT tgisinternal AND tgparentid = 0""",
+        WHERE NOT tgisinternal AND tgparentid = 0 AND tgname !~ '^{RESERVED_PREFIX}'""",
     f"""SELECT 'rule ' || quote_ident(rulename) || ' on ' || c.oid::regclass,
                ROW(ev_type, ev_enabled, is_instead)::text, pg_get_ruledef(r.oid)
         FROM {RELATIONS} c JOIN pg_rewrite r ON ev_class = c.oid""",
@@ -120,7 +121,8 @@ QUERIES = [
                 WHERE contypid = o.oid)
         FROM {in_user_schema("pg_type", "typnamespace")} AND typtype IN ('e', 'd', 'r')""",
     f"""SELECT 'event trigger ' || evtname, ROW(evtevent, evtfoid::regproc, evtenabled)::text, NULL
-        FROM pg_event_trigger e WHERE {not_from_extension("pg_event_trigger", "e.oid")}""",
+        FROM pg_event_trigger e
+        WHERE {WHOLE_DATABASE} AND {not_from_extension("pg_event_trigger", "e.oid")}""",
 ]
 
 
@@ -140,10 +142,14 @@ def read_owners(session: Session) -> list[str]:
     # pg_shdepend does not list the bootstrap superuser, so the commonest catalogs are read too.
     return session.column(
         f"""SELECT rolname FROM pg_roles WHERE rolname <> 'pg_database_owner' AND oid IN (
-                SELECT datdba FROM pg_database WHERE datname = current_database()
-                UNION SELECT refobjid FROM pg_shdepend JOIN pg_database d ON d.oid = dbid
-                      WHERE datname = current_database() AND deptype = 'o'
-                        AND classid <> 'pg_extension'::regclass
+                SELECT * FROM (
+                    SELECT datdba FROM pg_database WHERE datname = current_database()
+                    UNION SELECT refobjid FROM pg_shdepend JOIN pg_database d ON d.oid = dbid
+                          WHERE datname = current_database() AND deptype = 'o'
+                            AND classid <> 'pg_extension'::regclass
+                    UNION SELECT lomowner FROM pg_largeobject_metadata
+                    UNION SELECT defaclrole FROM pg_default_acl
+                ) anywhere WHERE {WHOLE_DATABASE}
                 UNION SELECT relowner FROM {RELATIONS} c
                 UNION SELECT (aclexplode(relacl)).grantor FROM {RELATIONS} c WHERE relacl <> '{{}}'
                 UNION SELECT proowner FROM {in_user_schema("pg_proc", "pronamespace")}
@@ -151,7 +157,5 @@ def read_owners(session: Session) -> list[str]:
                       AND typtype IN ('e', 'd', 'r')
                 UNION SELECT nspowner FROM pg_namespace n WHERE {USER_SCHEMA}
                       AND {not_from_extension("pg_namespace", "n.oid")}
-                UNION SELECT lomowner FROM pg_largeobject_metadata
-                UNION SELECT defaclrole FROM pg_default_acl
             ) ORDER BY 1"""
     )

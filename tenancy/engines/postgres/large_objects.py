@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tenancy.engines.base import TableProgress
+from tenancy.engines.postgres.catalog import WHOLE_DATABASE
 from tenancy.engines.postgres.connection import Session, ident, literal, translated
 from tenancy.engines.verification import Checksum
 
@@ -36,7 +37,9 @@ CHECKSUM = f"""
 
 
 def count(session: Session) -> int:
-    return int(session.value("SELECT count(*) FROM pg_largeobject_metadata"))
+    return int(
+        session.value(f"SELECT count(*) FROM pg_largeobject_metadata WHERE {WHOLE_DATABASE}")
+    )
 
 
 def binary_rows(session: Session, query: str, *parameters: Any) -> list[Any]:

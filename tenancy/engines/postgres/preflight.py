@@ -1,13 +1,15 @@
 """Everything that would make a clone fail and can be known beforehand. It changes nothing."""
 
+from contextlib import closing
 from typing import Any
 
 from psycopg.errors import InvalidParameterValue
 
-from tenancy.engines.base import CloneRequest, Findings
+from tenancy.engines.base import CloneRequest, Findings, Login
 from tenancy.engines.postgres import catalog, dump, fence, privileges, roles
 from tenancy.engines.postgres.connection import IMPATIENT, Server, Session
 from tenancy.engines.postgres.inventory import read_owners
+from tenancy.engines.postgres.portable import PostgresTables
 from tenancy.engines.verification import some
 from tenancy.errors import EngineError
 
@@ -30,23 +32,51 @@ def check(source: Server, target: Server, request: CloneRequest, findings: Findi
     check_locale(target, database, findings)
     check_writers(source, database, findings)
     inside = source.connect(request.database, database.charset, IMPATIENT)
-    contents = catalog.read_contents(inside, with_sizes=False)
     findings.size = source.admin.value("SELECT pg_database_size(%s::oid)", [database.oid])
-    findings.tables = len(contents.tables)
     owners = read_owners(inside)
     plan = roles.plan_roles(source, target, database.oid, owners, request)
-    check_extensions(inside, target, findings)
+    check_extensions(inside, target, inside.column(privileges.EXTENSIONS), findings)
     check_roles(source, target, plan, request, findings)
-    check_login(source, target, plan, request, findings)
+    check_login(source, target, request.database, plan, request, findings)
     privileges.check_source(source, inside, database, findings)
     privileges.check_target(target, inside, plan, owners, findings)
+    describe_contents(inside, target, findings)
+    inside.close()
+
+
+def check_rebuild_from(source: Server, name: str, findings: Findings) -> set[str]:
+    database = source.require(name)
+    check_writers(source, database, findings)
+    findings.size = source.admin.value("SELECT pg_database_size(%s::oid)", [database.oid])
+    with closing(source.connect(name, settings=IMPATIENT)) as inside:
+        privileges.check_source(source, inside, database, findings)
+        return list_objects(inside, findings)
+
+
+def list_objects(inside: Session, findings: Findings) -> set[str]:
+    tables = PostgresTables(inside)
+    findings.tables = len(tables.relations)
+    return tables.objects()
+
+
+def check_account(target: Server, login: Login, findings: Findings) -> None:
+    """For a rebuild, which needs the tenant's own role and no other."""
+    if target.admin.value("SELECT true FROM pg_roles WHERE rolname = %s", [login.user]):
+        check_existing_login(target, login, findings)
+        privileges.needs_membership(target, findings, [login.user], "load the tables of")
+    elif not target.account.rolsuper:
+        privileges.needs_attribute(target, findings, "CREATEROLE", f'create role "{login.user}"')
+
+
+def describe_contents(inside: Session, target: Server, findings: Findings) -> None:
+    contents = catalog.read_contents(inside, with_sizes=False)
+    findings.tables = len(contents.tables)
     if spaces := missing_tablespaces(inside, target):
         findings.notes.append(
             f"The target has no tablespace {some(spaces)}, so everything goes to its default one."
         )
     if views := [view.label for view in contents.materialized_views]:
         findings.notes.append(f"Materialized views are refreshed on the target: {some(views)}.")
-    inside.close()
 
 
 def check_versions(source: Server, target: Server, findings: Findings) -> None:
@@ -101,9 +131,11 @@ def check_writers(source: Server, database: Any, findings: Findings) -> None:
         )
 
 
-def check_extensions(inside: Session, target: Server, findings: Findings) -> None:
+def check_extensions(inside: Session, target: Server, names: list[str], findings: Findings) -> None:
     available = dict(target.admin.rows("SELECT name, default_version FROM pg_available_extensions"))
-    for name, version in inside.rows("SELECT extname, extversion FROM pg_extension"):
+    for name, version in inside.rows(
+        "SELECT extname, extversion FROM pg_extension WHERE extname = ANY(%s)", [names]
+    ):
         if name not in available:
             findings.block(
                 f'server "{target.name}" lacks the extension "{name}". Install it there.'
@@ -158,7 +190,12 @@ def check_roles(
 
 
 def check_login(
-    source: Server, target: Server, plan: roles.RolePlan, request: CloneRequest, findings: Findings
+    source: Server,
+    target: Server,
+    database: str,
+    plan: roles.RolePlan,
+    request: CloneRequest,
+    findings: Findings,
 ) -> None:
     login = request.login
     if login.password is None:
@@ -167,16 +204,19 @@ def check_login(
         )
         return
     try:
-        source.connect(request.database, settings={}, login=login).close()
+        source.test_login(database, login)
     except EngineError as error:
         findings.block(
             f"the tenant's stored credentials no longer log in: {error.message} "
             "Store the right ones with `tenants credentials`."
         )
-    if login.user in plan.missing or login.user in request.foreign_users:
-        return
+    if login.user not in plan.missing and login.user not in request.foreign_users:
+        check_existing_login(target, login, findings)
+
+
+def check_existing_login(target: Server, login: Login, findings: Findings) -> None:
     try:
-        target.connect(target.address.path, settings={}, login=login).close()
+        target.test_login(target.address.path, login)
     except EngineError as error:
         # Any other refusal may be about the admin's database alone. libpq gives no code here.
         if "password authentication failed" in error.message or "not permitted" in error.message:

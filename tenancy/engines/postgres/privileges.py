@@ -3,7 +3,12 @@
 from typing import Any
 
 from tenancy.engines.base import Findings
-from tenancy.engines.postgres.catalog import RELATIONS, USER_SCHEMA, not_from_extension
+from tenancy.engines.postgres.catalog import (
+    RELATIONS,
+    USER_SCHEMA,
+    WHOLE_DATABASE,
+    not_from_extension,
+)
 from tenancy.engines.postgres.connection import Server, Session, ident
 from tenancy.engines.postgres.roles import RolePlan
 from tenancy.engines.verification import some
@@ -11,18 +16,20 @@ from tenancy.engines.verification import some
 # Hosted services let members of these install extensions that are otherwise a superuser's.
 HOSTED_ADMIN_ROLES = ["rds_superuser", "cloudsqlsuperuser", "azure_pg_admin", "neon_superuser"]
 
+EXTENSIONS = "SELECT extname FROM pg_extension"
 UNREADABLE = f"""
     SELECT oid::regclass::text FROM ({RELATIONS}) r
     WHERE NOT (has_table_privilege(oid, 'SELECT') AND has_schema_privilege(nspname, 'USAGE'))
     UNION ALL SELECT 'large object ' || oid FROM pg_largeobject_metadata
-    WHERE NOT pg_has_role(lomowner, 'USAGE')
+    WHERE {WHOLE_DATABASE} AND NOT pg_has_role(lomowner, 'USAGE')
     UNION ALL SELECT 'the user mapping of ' || usename || ' on ' || srvname FROM pg_user_mappings
-    WHERE umoptions IS NULL AND usename <> current_user
+    WHERE {WHOLE_DATABASE} AND umoptions IS NULL AND usename <> current_user
 """
 SUPERUSER_ONLY = f"""
     SELECT 'event trigger ' || evtname FROM pg_event_trigger e
-    WHERE {not_from_extension("pg_event_trigger", "e.oid")}
-    UNION ALL SELECT 'publication ' || pubname FROM pg_publication WHERE puballtables
+    WHERE {WHOLE_DATABASE} AND {not_from_extension("pg_event_trigger", "e.oid")}
+    UNION ALL SELECT 'publication ' || pubname FROM pg_publication
+    WHERE {WHOLE_DATABASE} AND puballtables
     UNION ALL SELECT 'function ' || p.oid::regprocedure FROM pg_proc p
     JOIN pg_namespace n ON n.oid = pronamespace JOIN pg_language l ON l.oid = prolang
     WHERE {USER_SCHEMA} AND prokind <> 'a' AND (proleakproof OR NOT lanpltrusted)
@@ -67,6 +74,11 @@ def check_source(source: Server, inside: Session, database: Any, findings: Findi
         return
     needs_attribute(source, findings, "CREATEDB", "fence a database")
     needs_membership(source, findings, [database.owner], "fence a database owned by")
+    check_reading(source, inside, findings)
+    check_sessions(source, database, findings)
+
+
+def check_reading(source: Server, inside: Session, findings: Findings) -> None:
     if unreadable := inside.column(UNREADABLE):
         grant = f"GRANT each one's owner TO {admin_name(source)}"
         needs(source, findings, f"read {some(unreadable)}", grant)
@@ -75,6 +87,9 @@ def check_source(source: Server, inside: Session, database: Any, findings: Findi
     ):
         purpose = f"see the rows that row-level security hides in {some(hidden)}"
         needs_attribute(source, findings, "BYPASSRLS", purpose)
+
+
+def check_sessions(source: Server, database: Any, findings: Findings) -> None:
     for role in source.admin.rows(
         """SELECT DISTINCT rolname, rolsuper FROM pg_stat_activity
            JOIN pg_roles r ON r.oid = usesysid
@@ -98,6 +113,17 @@ def check_target(
     if target.account.rolsuper:
         return
     needs_attribute(target, findings, "CREATEDB", "create a database")
+    check_creating(target, inside, plan, owners, inside.column(EXTENSIONS), findings)
+
+
+def check_creating(
+    target: Server,
+    inside: Session,
+    plan: RolePlan,
+    owners: list[str],
+    extensions: list[str],
+    findings: Findings,
+) -> None:
     needs_membership(target, findings, owners, "give objects to")
     for name, role in plan.missing.items():
         needs_attribute(target, findings, "CREATEROLE", f'create role "{name}"')
@@ -115,12 +141,13 @@ def check_target(
             grant = f"GRANT {ident(group)} TO {admin_name(target)} WITH ADMIN OPTION"
             needs(target, findings, f'add members to "{group}"', grant)
     if forced := inside.column(
-        "SELECT oid::regclass::text FROM pg_class WHERE relrowsecurity AND relforcerowsecurity"
+        f"""SELECT oid::regclass::text FROM ({RELATIONS}) r JOIN pg_class USING (oid)
+            WHERE relrowsecurity AND relforcerowsecurity"""
     ):
         needs_attribute(target, findings, "BYPASSRLS", f"verify every row of {some(forced)}")
     if restricted := [
         *inside.column(SUPERUSER_ONLY),
-        *restricted_extensions(target, inside),
+        *restricted_extensions(target, extensions),
         *restricted_settings(target, inside),
     ]:
         findings.block(
@@ -129,21 +156,22 @@ def check_target(
         )
 
 
-def restricted_extensions(target: Server, inside: Session) -> list[str]:
+def restricted_extensions(target: Server, extensions: list[str]) -> list[str]:
     return target.admin.column(
         """SELECT 'extension ' || name FROM pg_available_extension_versions
            JOIN pg_available_extensions e USING (name)
            WHERE name = ANY(%s) AND version = e.default_version AND superuser AND NOT trusted
              AND NOT EXISTS (SELECT FROM pg_roles
                              WHERE rolname = ANY(%s) AND pg_has_role(oid, 'USAGE'))""",
-        [inside.column("SELECT extname FROM pg_extension"), HOSTED_ADMIN_ROLES],
+        [extensions, HOSTED_ADMIN_ROLES],
     )
 
 
 def restricted_settings(target: Server, inside: Session) -> list[str]:
     names = inside.column(
-        """SELECT DISTINCT split_part(unnest(setconfig), '=', 1) FROM pg_db_role_setting
-           JOIN pg_database d ON d.oid = setdatabase WHERE datname = current_database()"""
+        f"""SELECT DISTINCT split_part(unnest(setconfig), '=', 1) FROM pg_db_role_setting
+            JOIN pg_database d ON d.oid = setdatabase
+            WHERE datname = current_database() AND {WHOLE_DATABASE}"""
     )
     granted = "has_parameter_privilege(wanted, 'SET')" if target.admin.major >= 15 else "false"
     return target.admin.column(

@@ -4,7 +4,8 @@ It is born under a name that holds the job's token. Its OID goes into the journa
 does it take its real name. Until then no application can find it.
 """
 
-from tenancy.engines.base import RESERVED_PREFIX, Artifact
+from tenancy.engines.base import RESERVED_PREFIX, Artifact, Login
+from tenancy.engines.postgres import roles
 from tenancy.engines.postgres.connection import Server, ident
 
 
@@ -19,12 +20,25 @@ def stage(server: Server, database: str, options: str) -> str:
     return staging
 
 
+def stage_empty(server: Server, database: str, login: Login) -> str:
+    """A database that only this login can enter."""
+    roles.ensure_login(server, login)
+    staging = stage(server, database, f"OWNER {ident(login.user)} TEMPLATE template0 ENCODING UTF8")
+    server.admin.run(f"REVOKE ALL ON DATABASE {ident(staging)} FROM PUBLIC")
+    return staging
+
+
 def publish(server: Server, database: str) -> None:
     staged = server.require(staging_name(server.supervisor.token))
     server.supervisor.record(server.name, "database", database, staged.oid)
     server.evict(staged.oid)
     # This commit waits for the disk, and so do all the asynchronous ones before it.
     server.rename(staged.datname, database)
+
+
+def publish_for(server: Server, database: str, login: Login) -> None:
+    publish(server, database)
+    server.test_login(database, login)
 
 
 def discard(server: Server, created: Artifact) -> None:

@@ -86,13 +86,13 @@ def password_hashes(server: Server, names: Collection[str]) -> dict[str, str | N
 def plan_roles(
     source: Server,
     target: Server,
-    database_oid: int,
-    owners: Collection[str],
+    database_oid: int | None,
+    named: Collection[str],
     request: CloneRequest,
 ) -> RolePlan:
     parameters = {
         "db": database_oid,
-        "names": [request.login.user, *owners],
+        "names": [request.login.user, *named],
         "neighbours": list(request.neighbour_users),
     }
     needed = {role.rolname: role for role in source.admin.rows(NEEDED, parameters)}
@@ -119,6 +119,13 @@ def split_list(value: str) -> list[str]:
     return next(csv.reader([value], skipinitialspace=True), [])
 
 
+def set_clause(setting: str) -> str:
+    """From a `name=value` of the catalogue."""
+    key, _, value = setting.partition("=")
+    values = split_list(value) if key in LIST_SETTINGS else [value]
+    return f"SET {ident(key)} TO " + ", ".join(map(literal, values or [""]))
+
+
 def create_role(server: Server, name: str, options: str) -> None:
     """Call inside a transaction: the OID is journalled before the role can be seen."""
     server.admin.run(f"CREATE ROLE {ident(name)} {options}", f'creating role "{name}"')
@@ -127,6 +134,14 @@ def create_role(server: Server, name: str, options: str) -> None:
     if not server.account.rolsuper:
         # Only a member may hand objects to a role, fence its database or end its sessions.
         server.admin.run(f"GRANT {ident(name)} TO CURRENT_USER")
+
+
+def ensure_login(server: Server, login: Login) -> None:
+    """An existing role is never altered. Logging in later shows whether it is the tenant's."""
+    if not server.admin.value("SELECT true FROM pg_roles WHERE rolname = %s", [login.user]):
+        password = hash_password(server, login)
+        with server.admin.transaction():
+            create_role(server, login.user, f"LOGIN PASSWORD {literal(password)}")
 
 
 def create_missing(target: Server, plan: RolePlan, login: Login) -> None:
@@ -149,12 +164,7 @@ def create_missing(target: Server, plan: RolePlan, login: Login) -> None:
             if role.comment:
                 target.admin.run(f"COMMENT ON ROLE {ident(name)} IS {literal(role.comment)}")
             for setting in role.rolconfig or []:
-                key, _, value = setting.partition("=")
-                values = split_list(value) if key in LIST_SETTINGS else [value]
-                target.admin.run(
-                    f"ALTER ROLE {ident(name)} SET {ident(key)} TO "
-                    + ", ".join(map(literal, values or [""]))
-                )
+                target.admin.run(f"ALTER ROLE {ident(name)} {set_clause(setting)}")
 
 
 def drop_unused(server: Server, created: Collection[Artifact], in_use: Collection[str]) -> set[str]:

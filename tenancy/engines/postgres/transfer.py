@@ -58,6 +58,12 @@ def results(session: Session) -> int:
     return rows
 
 
+def finish(session: Session) -> int:
+    while not session.connection.pgconn.put_copy_end():
+        flush(session.connection.pgconn)
+    return results(session)
+
+
 def read_block(driver: PGconn, block: bytearray) -> tuple[int, bool]:
     """Fill `block`. Returns how many rows went in, and whether more follow.
 
@@ -112,7 +118,5 @@ def copy_table(source: Session, target: Session, table: Table, progress: TablePr
         # A source that failed half way also ends its stream, so ask before committing.
         results(source)
     with translated(target.server, writing):
-        while not writer.put_copy_end():
-            flush(writer)
-        progress.rows = results(target)
+        progress.rows = finish(target)
     progress.state = "copied"

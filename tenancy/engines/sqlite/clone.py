@@ -9,7 +9,6 @@ from tenancy.engines.sqlite import catalog, fence, provision
 from tenancy.engines.sqlite.checksum import checksum
 from tenancy.engines.sqlite.connection import Server, ident
 from tenancy.engines.verification import require_equal_rows, require_equal_schemas
-from tenancy.errors import VerificationFailed
 
 PAGES_PER_STEP = 4096
 
@@ -25,11 +24,8 @@ class SqliteClone(Clone):
 
     def read_source(self) -> None:
         self.reader = self.held.enter_context(self.source.open(self.database))
-        with self.source.translated(self.database):
-            self.version = self._data_version()
-            self.tables = catalog.user_tables(self.reader)
-            if len(fence.triggers(self.reader, self.fence.token)) != 3 * len(self.tables):
-                raise self._changed()
+        self.guard = fence.Guard(self.source, self.fence, self.reader)
+        self.tables = catalog.user_tables(self.reader)
 
     def create_target(self) -> None:
         self.staging = provision.stage(self.target, self.database)
@@ -75,20 +71,7 @@ class SqliteClone(Clone):
 
     def publish(self) -> None:
         provision.publish(self.target, self.database)
-        # Taking the write lock waits for a change of schema that has begun but not committed.
-        with self.source.write(self.database):
-            if self._data_version() != self.version:
-                raise self._changed()
+        self.guard.confirm()
 
     def close(self) -> None:
         self.held.close()
-
-    def _data_version(self) -> int:
-        """Changes whenever another connection commits."""
-        return int(self.reader.execute("PRAGMA data_version").fetchone()[0])
-
-    def _changed(self) -> VerificationFailed:
-        return VerificationFailed(
-            f'another program changed the schema of "{self.database}" during the move. '
-            "Move it again once that has finished."
-        )

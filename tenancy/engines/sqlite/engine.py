@@ -16,14 +16,18 @@ from tenancy.engines.base import (
     ServerInfo,
     Supervisor,
 )
+from tenancy.engines.portable import Source, Target
 from tenancy.engines.sqlite import fence, preflight, provision
 from tenancy.engines.sqlite.clone import SqliteClone
 from tenancy.engines.sqlite.connection import Server, uri, with_side_files
+from tenancy.engines.sqlite.load import SqliteTarget
+from tenancy.engines.sqlite.portable import SqliteSource
 from tenancy.errors import EngineError
 
 
 class SqliteEngine(Engine):
     has_accounts = False
+    dialect = "sqlite"
 
     def __init__(self, address: Address, supervisor: Supervisor) -> None:
         super().__init__(address, supervisor)
@@ -83,12 +87,14 @@ class SqliteEngine(Engine):
             "OPTIONS": {"timeout": 20, "transaction_mode": "IMMEDIATE"},
         }
 
+    def migration_url(self, database: str, login: Login) -> str:
+        return f"sqlite:///{self.server.path(database)}"
+
     def database_name(self, slug: str) -> str:
         return f"{slug}.sqlite3"
 
     def create_database(self, database: str, login: Login) -> None:
-        with self.server.open(provision.stage(self.server, database)) as connection:
-            connection.execute("PRAGMA journal_mode = WAL")
+        provision.stage_empty(self.server, database)
         provision.publish(self.server, database)
 
     def keep_database(self, created: Artifact) -> None:
@@ -114,12 +120,25 @@ class SqliteEngine(Engine):
         fence.drop(self.server, fenced)
 
     def preflight(self, target: Self, request: CloneRequest, findings: Findings) -> None:
-        preflight.check(self.server, target.server, request.database, findings)
+        preflight.check_source(self.server, request.database, findings)
+        preflight.check_target(target.server, findings)
 
     def clone(
         self, target: Self, fenced: Artifact, request: CloneRequest, observer: Observer
     ) -> Clone:
         return SqliteClone(self.server, target.server, fenced, observer)
+
+    def check_rebuild_from(self, database: str, findings: Findings) -> set[str]:
+        return preflight.check_source(self.server, database, findings)
+
+    def check_rebuild_to(self, login: Login, findings: Findings) -> None:
+        preflight.check_target(self.server, findings)
+
+    def open_rows(self, fenced: Artifact) -> Source:
+        return SqliteSource(self.server, fenced)
+
+    def new_rows(self, database: str, login: Login) -> Target:
+        return SqliteTarget(self.server, database)
 
 
 ENGINE = SqliteEngine

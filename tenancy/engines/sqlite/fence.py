@@ -1,7 +1,7 @@
 """The fence: triggers that abort every write, stored in the file itself.
 
 File permissions and renaming both leak, because an open connection keeps writing. Triggers cannot
-stop DDL, so the clone checks before the switch that nothing was committed since it read the file.
+stop DDL, so `Guard` checks before the switch that nothing was committed since the file was read.
 """
 
 import sqlite3
@@ -9,7 +9,7 @@ import sqlite3
 from tenancy.engines.base import RESERVED_PREFIX, Artifact
 from tenancy.engines.sqlite.catalog import user_tables
 from tenancy.engines.sqlite.connection import Server, ident, remove
-from tenancy.errors import EngineError
+from tenancy.errors import EngineError, VerificationFailed
 
 REFUSAL = (
     "SELECT RAISE(ABORT, 'this database is fenced: its tenant is in maintenance or has moved')"
@@ -20,6 +20,10 @@ def triggers(connection: sqlite3.Connection, token: str = "") -> list[str]:
     """One job's fence or, without a token, any job's."""
     query = "SELECT name FROM sqlite_master WHERE type = 'trigger' AND name GLOB ?"
     return [name for (name,) in connection.execute(query, [f"{RESERVED_PREFIX}{token}*"])]
+
+
+def is_whole(connection: sqlite3.Connection, token: str) -> bool:
+    return len(triggers(connection, token)) == 3 * len(user_tables(connection))
 
 
 def add_triggers(connection: sqlite3.Connection, token: str) -> None:
@@ -43,6 +47,33 @@ def raise_fence(server: Server, database: str) -> None:
         add_triggers(connection, server.supervisor.token)
 
 
+class Guard:
+    """Notices the DDL that the triggers let through. Make it before reading anything else."""
+
+    def __init__(self, server: Server, fence: Artifact, reader: sqlite3.Connection) -> None:
+        self.server, self.database, self.reader = server, fence.name, reader
+        with server.translated(fence.name):
+            self.version = self._data_version()
+            if not is_whole(reader, fence.token):
+                raise self._changed()
+
+    def confirm(self) -> None:
+        # Taking the write lock waits for a change of schema that has begun but not committed.
+        with self.server.write(self.database):
+            if self._data_version() != self.version:
+                raise self._changed()
+
+    def _data_version(self) -> int:
+        """Changes whenever another connection commits."""
+        return int(self.reader.execute("PRAGMA data_version").fetchone()[0])
+
+    def _changed(self) -> VerificationFailed:
+        return VerificationFailed(
+            f'another program changed the schema of "{self.database}" during the move. '
+            "Move it again once that has finished."
+        )
+
+
 def lift(server: Server, fence: Artifact) -> None:
     if server.path(fence.name).exists():
         with server.write(fence.name) as connection:
@@ -53,7 +84,7 @@ def drop(server: Server, fence: Artifact) -> None:
     if not server.path(fence.name).exists():
         return
     with server.write(fence.name) as connection:
-        if len(triggers(connection, fence.token)) != 3 * len(user_tables(connection)):
+        if not is_whole(connection, fence.token):
             raise EngineError(
                 f'database "{fence.name}" on server "{server.name}" has changed since it was '
                 "fenced and may be in use, so it was not dropped. If you are sure, delete it."

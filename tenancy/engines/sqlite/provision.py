@@ -26,6 +26,13 @@ def stage(server: Server, database: str) -> str:
     return staging
 
 
+def stage_empty(server: Server, database: str) -> str:
+    staging = stage(server, database)
+    with server.open(staging) as connection:
+        connection.execute("PRAGMA journal_mode = WAL")
+    return staging
+
+
 def publish(server: Server, database: str) -> None:
     staged = server.path(staging_name(server.supervisor.token))
     with server.translated(database):

@@ -1,4 +1,5 @@
 from argparse import ArgumentParser
+from dataclasses import fields
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,18 @@ class Command(XoloCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("slug")
         parser.add_argument("--to", metavar="NAME", required=True, help="the target server")
+        parser.add_argument(
+            "--rebuild",
+            action="store_true",
+            help="take the schema from the tenant's migrations; needed to change engine",
+        )
+        parser.add_argument(
+            "--batch-size",
+            type=int,
+            metavar="N",
+            default=MoveOptions.batch_size,
+            help="rows at a time in a rebuild (default: %(default)s)",
+        )
         parser.add_argument(
             "--drop-source",
             action="store_true",
@@ -43,9 +56,7 @@ class Command(XoloCommand):
         add_json(parser)
 
     def do_command(self, slug: str, to: str, dry_run: bool, background: bool, **given: Any) -> None:
-        options = MoveOptions(
-            given["drop_source"], given["drain_ms"], given["jobs"], given["message"]
-        )
+        options = MoveOptions(**{field.name: given[field.name] for field in fields(MoveOptions)})
         tenant, target = get_tenant(slug), get_server(to)
         if dry_run:
             self.show_report(preview(tenant, target, options))
