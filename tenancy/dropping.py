@@ -4,7 +4,7 @@ from tenancy.errors import DropFailed, InvalidInput, WrongState
 from tenancy.jobs import journal, queue
 from tenancy.jobs.kinds import JobKind, register
 from tenancy.jobs.run import Run
-from tenancy.models import Job, JournalEntry, KeptCopy, Server
+from tenancy.models import Job, JournalEntry, KeptCopy, Server, Tenant
 from tenancy.tenants import lock_free_tenant, require_unclaimed, unregister
 
 
@@ -29,6 +29,14 @@ def drop_own_roles(run: Run, server: Server) -> None:
     )
     if roles := list(created.select_related("job")):
         journal.drop_roles(run, server, roles)
+
+
+def is_live_database_missing(run: Run) -> bool:
+    """Raises if its server cannot be reached. By slug: the tenant may have been adopted again."""
+    tenant = Tenant.objects.filter(slug=run.job.tenant_slug).first()
+    return tenant is not None and not (
+        tenant.server and run.engine(tenant.server).exists(tenant.database)
+    )
 
 
 def drop_fenced_source(run: Run) -> None:
@@ -102,15 +110,15 @@ class DropCopy(JobKind):
     failure = DropFailed
 
     def perform(self) -> None:
-        run, tenant = self.run, self.job.tenant
+        run = self.run
         copy = KeptCopy.objects.filter(pk=self.job.options["copy"]).first()
         if copy is None:
             raise WrongState("that copy has already been dropped.")
         run.step("check", "Checking that the tenant's live database is still there.")
-        if tenant and not run.engine(tenant.home).exists(tenant.database):
+        if is_live_database_missing(run):
             raise WrongState(
-                f'the live database of tenant "{tenant}" is missing from server "{tenant.server}", '
-                "so this copy may be the only one. Restore that database first."
+                f'the live database of tenant "{self.job.tenant_slug}" is missing, so this copy '
+                "may be the only one. Restore that database first."
             )
         run.step("drop", f"Dropping {copy}.")
         drop_fenced(run, copy)

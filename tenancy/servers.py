@@ -173,6 +173,7 @@ def update_server(
             setattr(server, field, getattr(moved, field))
     if max_tenants is not None:
         server.max_tenants = max_tenants
+    validate(server)
     if url is not None or password is not None:
         prepare(server, password)
     save(server)
@@ -191,7 +192,10 @@ def remove_server(server: Server) -> None:
                 f'server "{server}" has tenants or unfinished jobs. Move or remove them first.'
             )
         if KeptCopy.objects.filter(server=server).exists():
-            raise WrongState(f'server "{server}" still holds kept copies. Drop them first.')
+            raise WrongState(
+                f'server "{server}" still holds kept copies. Drop them first or, if it is gone '
+                "for good, run `servers forget`."
+            )
         server.delete()
 
 

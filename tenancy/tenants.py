@@ -9,7 +9,7 @@ from tenancy import bus
 from tenancy.encryption import encrypt
 from tenancy.engines.base import RESERVED_PREFIX, Engine, Login
 from tenancy.errors import AlreadyRegistered, InvalidInput, TenantLocked, TenantNotFound, WrongState
-from tenancy.models import JournalEntry, LogEntry, Server, Tenant
+from tenancy.models import JournalEntry, KeptCopy, LogEntry, Server, Tenant
 from tenancy.models.tenants import DEFAULT_MESSAGE
 from tenancy.servers import is_same_server, take_slot
 from tenancy.validation import validate
@@ -38,22 +38,23 @@ def lock_free_tenant(slug: str, even_fenced: bool = False) -> Tenant:
     tenant = get_tenant(slug)
     if tenant.held_by:
         raise locked(tenant)
-    for fence in tenant.held_fences if tenant.server else ():
-        if fence.state == JournalEntry.State.OPEN:
-            raise TenantLocked(
-                f'{fence.job} has not finished with the database of tenant "{tenant}". '
-                "Run `recover` once its server is reachable."
-            )
-        if not even_fenced:
-            raise WrongState(
-                f'tenant "{tenant}" has been fenced since {fence.job}. Activate it first.'
-            )
+    if not tenant.server:
+        return tenant
+    if entry := tenant.server.unfinished_work_on(tenant.database):
+        raise TenantLocked(
+            f'{entry.job} has not finished with the database of tenant "{tenant}". '
+            "Run `recover` once its server is reachable."
+        )
+    if not even_fenced and (fence := tenant.held_fences.first()):
+        raise WrongState(f'tenant "{tenant}" has been fenced since {fence.job}. Activate it first.')
     return tenant
 
 
 def locked(tenant: Tenant) -> TenantLocked:
     job = tenant.held_by
     assert job
+    if job.ended:
+        return TenantLocked(f'tenant "{tenant}" is held by {job}, which {job.state}. {job.advice}')
     return TenantLocked(
         f'tenant "{tenant}" is held by {job} ({job.step or job.state}). Wait for it or cancel it. '
         "If its process has died, `recover` frees the tenant once the lease has run out."
@@ -111,7 +112,9 @@ def adopt_tenant(
         adopted=True,
     )
     validate(tenant)
-    if Tenant.objects.filter(slug=slug).exists():
+    # One that has no database takes this one, and keeps its host name and its settings.
+    earlier = Tenant.objects.filter(slug=slug).first()
+    if earlier and earlier.status != Tenant.Status.FAILED:
         raise slug_taken(slug)
     if login.password is not None and not login.user:
         raise InvalidInput("a password needs the user that it belongs to.")
@@ -122,15 +125,23 @@ def adopt_tenant(
     tenant.owner, tenant.username = info.owner, login.user or info.owner
     try:
         with transaction.atomic():
+            if earlier:
+                if lock_free_tenant(slug).server:
+                    raise slug_taken(slug)
+                tenant.pk, tenant.hostname = earlier.pk, earlier.hostname
+                tenant.created_at = earlier.created_at
             take_slot(server)
             # Under the server's lock: a job publishes its copy a moment before the switch.
-            in_flight = server.journal.filter(name=database, state=JournalEntry.State.OPEN)
-            if database.startswith(RESERVED_PREFIX) or in_flight.exclude(kind="role").exists():
+            if database.startswith(RESERVED_PREFIX) or server.unfinished_work_on(database):
                 raise WrongState(
                     f'database "{database}" on server "{server}" belongs to an unfinished job. '
                     "Wait for it, or run `recover`."
                 )
             tenant.save()
+            # It was reopened by hand, and is a copy no longer.
+            KeptCopy.objects.filter(server=server, name=database).update(
+                state=JournalEntry.State.GONE
+            )
             note(slug, "tenant.adopt", f'Adopted database "{database}" on "{server}".', actor)
             for text in info.notes:
                 note(slug, "tenant.adopt", text, actor, LogEntry.Level.WARNING)

@@ -81,7 +81,7 @@ class AdoptForm(SlugForm, LoginForm):
     server = ServerChoice()
     database = forms.CharField(help_text="Its exact name. On a SQLite server, a file name.")
     user = forms.CharField(required=False, help_text="The application's user. Empty: the owner.")
-    password = password_field("Password", "With it, a move can test the application's login.")
+    password = password_field("Password", "Needed to route to it, and to test its login in a move.")
     field_order = ["slug", "server", "database"]
 
 
@@ -95,7 +95,7 @@ class HostnameForm(forms.Form):
 
 class TypedNameForm(forms.Form):
     typed = forms.CharField(
-        label="Name of the database", strip=False, widget=forms.TextInput({"autocomplete": "off"})
+        label="Its name", strip=False, widget=forms.TextInput({"autocomplete": "off"})
     )
 
 

@@ -6,7 +6,8 @@ from django.http import HttpRequest
 
 from tenancy import servers
 from tenancy.admin.base import Action, ConsoleAdmin
-from tenancy.admin.forms import ServerForm
+from tenancy.admin.forms import ServerForm, TypedNameForm
+from tenancy.forgetting import forget_server
 from tenancy.models import KeptCopy, Server
 
 SHOWN = 50
@@ -61,11 +62,26 @@ class Remove(Action):
         self.tell(f'Unregistered server "{self.subject}".')
 
 
+class Forget(Action):
+    name, label, permission = "forget", "Forget", "tenancy.delete_server"
+    explanation = (
+        "Only for a server that is gone for good. Xolo forgets it, its kept copies and any "
+        "unfinished work on it. Its tenants become failed until you adopt a restored database "
+        "under each one's slug. To go on, type the server's name."
+    )
+    danger = True
+    form_class = TypedNameForm
+
+    def perform(self, form: TypedNameForm) -> None:
+        forget_server(self.subject, form.cleaned_data["typed"], self.actor)
+        self.tell(f'Forgot server "{self.subject}".')
+
+
 @admin.register(Server)
 class ServerAdmin(ConsoleAdmin):
     page_template = "tenancy/server.html"
     list_actions = [Register]
-    page_actions = [CheckConnection, Edit, Remove]
+    page_actions = [CheckConnection, Edit, Remove, Forget]
     when_empty = "No servers yet. Register the one that holds your databases."
     list_display = ["name", "version", "tenant_count", "address"]
     search_fields = ["name", "host"]

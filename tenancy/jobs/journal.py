@@ -7,6 +7,7 @@ from django.db.models import Q, QuerySet
 from tenancy.engines.base import Artifact, Engine, EntryKind
 from tenancy.jobs.run import Run
 from tenancy.models import JournalEntry, Server, Tenant
+from tenancy.models.tenants import arriving_at
 
 OPEN, KEPT, GONE = JournalEntry.State.OPEN, JournalEntry.State.KEPT, JournalEntry.State.GONE
 
@@ -57,7 +58,7 @@ def keep_created(run: Run) -> None:
 
 def drop_roles(run: Run, server: Server, roles: list[JournalEntry]) -> None:
     """Drop roles that Xolo created, except those that a tenant there, or on its way, relies on."""
-    arriving = Q(held_by__slot=server, held_by__committed=False) & ~Q(held_by=run.job)
+    arriving = arriving_at(server) & ~Q(held_by=run.job)
     in_use = Tenant.objects.filter(Q(server=server) | arriving).values_list("username", flat=True)
     shared = run.engine(server).drop_roles([role.artifact for role in roles], set(in_use))
     mark(run, [role for role in roles if role.name in shared], KEPT)

@@ -83,9 +83,9 @@ class Job(models.Model):
             return ""
         if "unfence" in self.problems:
             return (
-                "The tenant's data is whole, but still fenced on its server, which could not be "
-                "reached. Recovery reopens it once the server is back: automatically under "
-                "`serve`, or with `recover`."
+                "The tenant's data is whole, but still fenced on its server. Recovery reopens it "
+                "once that server answers: automatically under `serve`, or with `recover`. If the "
+                "server is gone for good, run `servers forget`."
             )
         advice = []
         if "activate" in self.problems:

@@ -1,4 +1,4 @@
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from django.db import models
 from django.db.models.functions import Coalesce
@@ -6,6 +6,9 @@ from django.db.models.functions import Coalesce
 from tenancy.encryption import decrypt
 from tenancy.engines import open_engine
 from tenancy.engines.base import Address, Engine, Login, Supervisor
+
+if TYPE_CHECKING:
+    from tenancy.models.jobs import JournalEntry
 
 TLS_OPTIONS = ("sslmode", "sslrootcert", "sslcert", "sslkey")
 
@@ -100,6 +103,9 @@ class Server(models.Model):
     @property
     def has_room(self) -> bool:
         return self.max_tenants is None or self.load < self.max_tenants
+
+    def unfinished_work_on(self, database: str) -> "JournalEntry | None":
+        return self.journal.filter(name=database, state="open").exclude(kind="role").first()
 
     def address(self, admin: Login | None = None) -> Address:
         return Address(

@@ -14,6 +14,11 @@ if TYPE_CHECKING:
 DEFAULT_MESSAGE = "We are doing some maintenance and will be back shortly."
 
 
+def arriving_at(server: Server) -> models.Q:
+    """The tenants that a job is bringing to the server."""
+    return models.Q(held_by__slot=server, held_by__committed=False)
+
+
 class Tenant(models.Model):
     class Status(models.TextChoices):
         PROVISIONING = "provisioning"
@@ -81,8 +86,8 @@ class Tenant(models.Model):
     def home(self) -> Server:
         if self.server is None:
             raise WrongState(
-                f'tenant "{self}" is {self.status} and has no database yet. '
-                "If its creation failed, create it again."
+                f'tenant "{self}" is {self.status} and has no database. '
+                "Create it again, or adopt a database under its slug."
             )
         return self.server
 

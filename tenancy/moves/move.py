@@ -7,7 +7,7 @@ from dataclasses import asdict
 from functools import partial
 
 from tenancy import bus
-from tenancy.dropping import drop_fenced_source
+from tenancy.dropping import drop_fenced_source, is_live_database_missing
 from tenancy.errors import MoveFailed, PreflightFailed
 from tenancy.jobs import journal, queue
 from tenancy.jobs.kinds import JobKind, register
@@ -99,13 +99,11 @@ class Move(JobKind):
         attempt, run = self.run.attempt_step, self.run
         changed = partial(bus.publish, bus.TENANT_CHANGED, self.job.tenant_slug)
         attempt("invalidate", "Telling every process where the tenant lives.", changed)
+        attempt("keep_target", "Opening the target.", partial(journal.keep_created, run))
         if "activate" not in self.job.settling:
             attempt("activate", f"Returning the tenant to {self.job.previous_status}.", self.reopen)
         attempt(
             "publish", "Publishing database.moved, so that old connections close.", self.announce
-        )
-        attempt(
-            "keep_target", "Closing the journal of the target.", partial(journal.keep_created, run)
         )
         if self.job.options["drop_source"]:
             attempt("drop_source", "Dropping the source.", self.drop_source)
@@ -132,6 +130,11 @@ class Move(JobKind):
         bus.publish(bus.DATABASE_MOVED, self.job.tenant_slug, **route)
 
     def drop_source(self) -> None:
+        # Recovery may get here long after the switch.
+        if not self.job.tenant or is_live_database_missing(self.run):
+            self.run.warn("The source was kept, because it may now be the only copy.")
+            journal.keep_fences(self.run)
+            return
         drop_fenced_source(self.run)
         self.job.result["source_dropped"] = True
         self.run.lease.update(result=self.job.result)

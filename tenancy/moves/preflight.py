@@ -15,7 +15,7 @@ from tenancy.errors import (
     TenantLocked,
     XoloError,
 )
-from tenancy.models import JournalEntry, KeptCopy, Server, Tenant
+from tenancy.models import KeptCopy, Server, Tenant
 from tenancy.moves import methods
 from tenancy.moves.options import MoveOptions
 from tenancy.servers import no_room
@@ -98,8 +98,7 @@ def examine(method: methods.Method) -> Report:
 
 
 def check_name_is_free(database: str, target: Server, engine: Engine, findings: Findings) -> None:
-    unfinished = target.journal.filter(name=database, state=JournalEntry.State.OPEN)
-    if entry := unfinished.exclude(kind="role").first():
+    if entry := target.unfinished_work_on(database):
         findings.block(
             f'{entry.job} has unfinished work on database "{database}" on server "{target}". '
             "Wait for it, or run `recover`."

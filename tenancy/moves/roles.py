@@ -4,12 +4,13 @@ from django.db.models import Q
 
 from tenancy.engines.base import CloneRequest
 from tenancy.models import JournalEntry, Server, Tenant
+from tenancy.models.tenants import arriving_at
 from tenancy.moves.options import MoveOptions
 
 
 def clone_request(tenant: Tenant, target: Server, options: MoveOptions) -> CloneRequest:
     others = Tenant.objects.exclude(pk=tenant.pk)
-    arriving = Q(held_by__slot=target, held_by__committed=False) & ~Q(server=tenant.server)
+    arriving = arriving_at(target) & ~Q(server=tenant.server)
     # Shared databases of one PostgreSQL instance are servers of their own, with the same roles.
     alongside = Q(server__fingerprint__startswith=target.instance) & ~Q(server=tenant.server)
     on_target = Q(server=target) | alongside if target.instance else Q(server=target)

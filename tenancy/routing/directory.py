@@ -10,6 +10,8 @@ from tenancy.engines import open_engine
 from tenancy.engines.base import Login
 from tenancy.models import Event, Server, Tenant
 
+MOST_MISSES = 1000
+
 
 @dataclass(frozen=True)
 class Route:
@@ -32,25 +34,25 @@ class Route:
 
 class Directory:
     def __init__(self) -> None:
-        self._routes: dict[tuple[str, str], tuple[float, Route]] = {}
-        self._changes = 0
+        self._routes: dict[tuple[str, str], tuple[float, Route | None]] = {}
+        self._changes = self._misses = 0
         bus.follower.subscribe(self._outdate)
 
     def find(self, by: str, value: str, fresh: bool = False) -> Route | None:
-        """By "slug" or "hostname". Misses are not cached: a client could invent any number."""
+        """By "slug" or "hostname"."""
         expires, route = self._routes.get((by, value), (0, None))
         if not fresh and time.monotonic() < expires:
             return route
         bus.follower.start()
         changes = self._changes
         tenant = Tenant.objects.select_related("server").filter(**{by: value}).first()
-        if tenant is None:
-            self._routes.pop((by, value), None)
-            return None
-        route = Route.to(tenant, tenant.server)
+        route = Route.to(tenant, tenant.server) if tenant else None
         self._routes[by, value] = (time.monotonic() + conf.ROUTE_TTL_SECONDS, route)
+        # The site's own host name is a miss on every request, but a client can invent any number.
+        self._misses += not (route or expires or by == "slug")
+        unwanted = not route and (by == "slug" or (self._misses > MOST_MISSES and not expires))
         # An event that arrived while we were reading may have been about this very tenant.
-        if changes != self._changes:
+        if unwanted or changes != self._changes:
             self._routes.pop((by, value), None)
         return route
 
@@ -60,8 +62,9 @@ class Directory:
 
     def _outdate(self, event: Event) -> None:
         self._changes += 1
+        self._misses = 0
         for key, (_, route) in self._routes.copy().items():
-            if route.slug == event.tenant_slug or event.name == bus.SERVER_CHANGED:
+            if not route or route.slug == event.tenant_slug or event.name == bus.SERVER_CHANGED:
                 self._routes.pop(key, None)
 
 

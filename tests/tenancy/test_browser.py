@@ -49,7 +49,7 @@ def test_an_operator_registers_servers_adopts_pagila_and_moves_it(
 
     press(page, "pagila")
     press(page, "Drop copy")
-    page.get_by_label("Name of the database").fill(unique)
+    page.get_by_label("Its name").fill(unique)
     press(page, "Drop copy")
     page.locator("h2", has_text="succeeded").wait_for()
     page.goto(f"{web.url}/admin/tenancy/tenant/")

@@ -21,7 +21,7 @@ def test_the_steps_run_in_order_and_are_logged(scene):
 
     assert [entry.data["step"] for entry in scene.log("database.move.step")] == [
         "lock", "preflight", "maintenance", "drain", "fence", "create", "schema", "copy",
-        "sequences", "verify", "switch", "invalidate", "activate", "publish", "keep_target",
+        "sequences", "verify", "switch", "invalidate", "keep_target", "activate", "publish",
         "keep_source", "release_slot",
     ]  # fmt: skip
     tables = {entry.data["table"]: entry.data["rows"] for entry in scene.log("database.move.table")}

@@ -10,7 +10,7 @@ import pytest
 from tenancy import bus, tenants
 from tenancy.errors import EngineError, WrongState
 from tenancy.jobs import journal, queue
-from tenancy.models import Job, Tenant
+from tenancy.models import Job, KeptCopy, Tenant
 from tenancy.moves import move
 from tests.support.scene import recover_now
 from tests.support.servers import wait_for
@@ -72,6 +72,53 @@ def test_recovery_itself_can_be_killed(scene, xolo, point):
     faulty(xolo, "SIGKILL", point, "recover").wait(-signal.SIGKILL)
     recover_now()
     scene.assert_lives_on(scene.source)
+
+
+def test_recovery_never_drops_the_source_while_the_target_is_down_or_gone(postgres, xolo):
+    faulty(xolo, "SIGKILL", "invalidate", *postgres.command, "--drop-source").wait(-signal.SIGKILL)
+    postgres.target.host.crash()
+    assert "drop_source" in recover_now()[0].problems
+    assert xolo("servers", "forget", "two", "--confirm", "two", "--json").json()["tenants"] == [
+        postgres.slug
+    ]
+    [job] = recover_now()
+    assert (job.settled, job.result["source_dropped"]) == (True, False)
+
+    postgres.source.host.sql(f"ALTER DATABASE {postgres.database} ALLOW_CONNECTIONS true")
+    failed = postgres.tenant
+    adopted, _ = tenants.adopt_tenant(postgres.slug, postgres.source.server, postgres.database)
+    assert (failed.status, adopted.pk, postgres.tenant.status) == ("failed", failed.pk, "active")
+    assert not KeptCopy.objects.exists()
+
+
+def test_a_source_that_is_gone_for_good_can_be_forgotten(postgres, xolo):
+    forget = ("servers", "forget", "one", "--confirm", "one")
+    assert "is not lost" in xolo(*forget, status=1).stderr
+    postgres.move(at={"copy": postgres.source.host.crash})
+    assert "servers forget" in xolo("tenants", "remove", postgres.slug, status=1).stderr
+    xolo(*forget)
+    recover_now()
+    assert Job.objects.get().settled
+    assert postgres.target.contents() == postgres.target_before
+    tenants.remove_tenant(postgres.slug)
+
+
+def test_the_target_takes_no_write_before_the_switch(postgres):
+    def write_early():
+        with pytest.raises(postgres.target.Error, match="not currently accepting"):
+            postgres.target.connect(postgres.database, postgres.login)
+
+    postgres.moved(at={"switch": write_early})
+
+
+@pytest.mark.parametrize("point", ["copy", "keep_source"])
+def test_a_client_cannot_create_the_database_again_while_it_is_fenced(postgres, xolo, point):
+    postgres.source.host.sql(f"ALTER ROLE {postgres.login.user} CREATEDB")
+    faulty(xolo, "SIGKILL", point, *postgres.command).wait(-signal.SIGKILL)
+    with pytest.raises(postgres.source.Error, match="already exists"):
+        postgres.source.sql(f"CREATE DATABASE {postgres.database}", "postgres", postgres.login)
+    recover_now()
+    postgres.assert_lives_on(postgres.source if point == "copy" else postgres.target)
 
 
 def test_recover_leaves_a_job_alone_until_its_lease_runs_out(sqlite, xolo):

@@ -105,6 +105,26 @@ def test_encoding_locale_and_an_awkward_name_are_kept(postgres, options, value):
     assert two.sql(stored, name, client_encoding="UTF8") == [(value,)]
 
 
+UNQUALIFIED_INDEX = """
+    CREATE EXTENSION unaccent;
+    CREATE FUNCTION plain(text) RETURNS text IMMUTABLE LANGUAGE sql
+        AS $$SELECT unaccent('unaccent', $1)$$;
+    CREATE INDEX ON customers (plain(name))
+"""
+
+
+def test_an_index_whose_function_leaves_names_unqualified_arrives(postgres):
+    postgres.source.sql(UNQUALIFIED_INDEX, postgres.database)
+    postgres.moved()
+
+
+def test_a_version_that_cannot_build_such_an_index_says_why(control, pg_one, pg_newer, unique):
+    scene = Scene(PostgresSite("one", pg_one), PostgresSite("two", pg_newer), unique)
+    scene.source.sql(UNQUALIFIED_INDEX, scene.database)
+    assert "must name schemas in its body" in scene.move().error
+    scene.assert_lives_on(scene.source)
+
+
 def test_a_stale_materialized_view_is_refreshed_with_a_warning(postgres):
     postgres.source.host.psql(
         """CREATE MATERIALIZED VIEW counted AS SELECT count(*) FROM customers;

@@ -13,6 +13,7 @@ from tenancy.moves.options import MoveOptions
 from tenancy.tenants import adopt_tenant
 from tests.support.cases import FOLDER, read_case
 from tests.support.scene import Scene
+from tests.support.servers import Postgres
 from tests.support.sites import PostgresSite
 
 
@@ -47,6 +48,40 @@ def test_an_existing_role_is_never_altered(postgres):
     before = two.sql(row)
     postgres.moved()
     assert two.sql(row) == before
+
+
+def test_existing_roles_must_have_the_memberships_and_search_path_of_the_source(postgres, unique):
+    user = postgres.login.user
+    postgres.source.sql(
+        f"""CREATE ROLE {unique}_rw; GRANT ALL ON orders TO {unique}_rw;
+            GRANT {unique}_rw TO {user};
+            ALTER ROLE {user} SET search_path = app, public""",
+        postgres.database,
+    )
+    two = postgres.target.host
+    two.sql(
+        f"CREATE ROLE {unique}_rw; CREATE ROLE {user} LOGIN PASSWORD $${postgres.login.password}$$"
+    )
+    for blocker in (blockers := postgres.preflight().blockers):
+        two.sql(blocker.message.partition("Run there: ")[2].removesuffix("."))
+    assert len(blockers) == 2
+    postgres.moved()
+
+
+def test_a_membership_keeps_its_options(control, pg_newer, unique, monkeypatch):
+    monkeypatch.setenv("XOLO_PG_BIN", str(pg_newer.programs))
+    with Postgres(pg_newer.programs, fsync="off") as other:
+        scene = Scene(PostgresSite("one", other), PostgresSite("two", pg_newer), unique)
+        other.sql(
+            f"""CREATE ROLE {unique}_web;
+                GRANT {scene.login.user} TO {unique}_web
+                WITH ADMIN TRUE, INHERIT FALSE, SET FALSE"""
+        )
+        scene.moved()
+    assert pg_newer.sql(
+        f"""SELECT admin_option, inherit_option, set_option FROM pg_auth_members
+            WHERE member = '{unique}_web'::regrole"""
+    ) == [(True, False, False)]
 
 
 def test_a_role_that_belongs_to_another_tenant_blocks_the_move(postgres, unique):
@@ -103,6 +138,7 @@ def test_an_admin_who_is_no_superuser_can_roll_back_move_and_drop(hosted, unique
             SELECT lo_from_bytea(0, 'x'); GRANT SELECT ON orders TO {unique}_report;
             CREATE MATERIALIZED VIEW counted AS SELECT count(*) FROM orders;
             ALTER DATABASE {hosted.database} SET timezone = 'Asia/Tokyo';
+            ALTER DATABASE {hosted.database} CONNECTION LIMIT 3;
             REVOKE ALL ON DATABASE {hosted.database} FROM PUBLIC""",
         hosted.database,
         hosted.login,
@@ -131,6 +167,8 @@ def test_the_preflight_names_the_grants_that_such_an_admin_lacks(hosted, unique)
         blockers = hosted.blockers()
     assert 'superuser "postgres" is connected' in blockers
     assert "GRANT pg_signal_backend TO" in blockers
+    one.sql(f"ALTER ROLE {hosted.login.user} SET log_min_duration_statement = 5")
+    assert "the setting log_min_duration_statement" in hosted.blockers()
     one.sql(f"REVOKE {hosted.login.user} FROM {hosted.admin}")
     assert f'GRANT "{hosted.login.user}" TO "{hosted.admin}"' in hosted.blockers()
 

@@ -9,7 +9,7 @@ from django.http import HttpResponse, StreamingHttpResponse
 from django.test import Client
 from django.urls import path
 
-from tenancy import tenants
+from tenancy import bus, tenants
 from tenancy.errors import TenantContextError, TenantNotFound, TenantUnavailable
 from tenancy.jobs import queue
 from tenancy.models import Tenant
@@ -116,6 +116,18 @@ def test_the_middleware_finds_the_tenant_by_host_name_or_header(pair, site):
         assert site.get("/", headers=headers).content == expected
     assert site.get("/", headers={"x-tenant": "nobody"}).status_code == 404
     assert site.get("/stream", headers={"x-tenant": "acme"}).getvalue() == b"acmeacme"
+
+
+def test_a_warm_request_asks_the_control_database_nothing(pair, site, django_assert_num_queries):
+    def ask():
+        return site.get("/", headers={"host": "api.example.com", "x-tenant": "acme"}).text
+
+    bus.follower.stop()
+    ask()
+    with django_assert_num_queries(0):
+        assert ask() == "welcome acme"
+    tenants.set_hostname("globex", "api.example.com")
+    assert ask() == "welcome globex"
 
 
 def test_the_middleware_answers_for_a_closed_tenant(pair, site):

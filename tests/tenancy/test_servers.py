@@ -18,6 +18,7 @@ def test_a_server_is_added_tested_listed_updated_and_removed(xolo, pg_one):
     xolo(*add, "--max-tenants", "3", SECRET=pg_one.password)
     assert pg_one.password not in repr(list(Server.objects.values()))
     xolo("servers", "update", "pg", "--max-tenants", "4")
+    assert "max_tenants" in xolo("servers", "update", "pg", "--max-tenants", "-1", status=1).stderr
     [listed] = xolo("servers", "list", "--json").json()
     assert (listed["name"], listed["tenants"], listed["max_tenants"]) == ("pg", 0, 4)
     assert "PostgreSQL" in xolo("servers", "test", "pg").stdout

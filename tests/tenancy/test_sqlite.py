@@ -40,6 +40,15 @@ def test_every_kind_of_object_arrives_and_is_fenced_in_the_kept_copy(sqlite):
         sqlite.source.sql("INSERT INTO search VALUES ('late')", sqlite.database)
 
 
+def test_a_kept_copy_refuses_blob_io(sqlite):
+    sqlite.moved()
+    with (
+        closing(sqlite.source.connect(sqlite.database)) as stale,
+        pytest.raises(sqlite.source.Error),
+    ):
+        stale.blobopen("orders", "note", 1).write(b"FIRST")
+
+
 def test_chinook_moves(sqlite, samples):
     original = samples / "chinook" / "Chinook_Sqlite_AutoIncrementPKs.sqlite"
     shutil.copyfile(original, sqlite.source.folder / "chinook.db")

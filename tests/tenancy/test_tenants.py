@@ -6,6 +6,7 @@ import pytest
 
 from tenancy import tenants
 from tenancy.dropping import request_copy_drop, request_drop
+from tenancy.engines.base import Login
 from tenancy.errors import AlreadyRegistered, EngineError, InvalidInput
 from tenancy.jobs import queue
 from tenancy.models import KeptCopy, LogEntry, Server, Tenant
@@ -81,6 +82,11 @@ def test_a_bad_slug_is_refused(sqlite_sites, slug):
 def test_one_database_cannot_be_two_tenants(scene):
     with pytest.raises(AlreadyRegistered, match=f'database of tenant "{scene.slug}"'):
         tenants.adopt_tenant("twin", scene.source.server, scene.database)
+
+
+def test_a_user_who_does_not_exist_is_refused(postgres):
+    with pytest.raises(EngineError, match='no role "nobody"'):
+        tenants.set_credentials(postgres.slug, Login("nobody"))
 
 
 def test_a_kept_copy_cannot_be_adopted(scene):

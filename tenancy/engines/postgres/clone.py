@@ -21,7 +21,7 @@ from tenancy.engines.postgres.checksum import checksum
 from tenancy.engines.postgres.connection import EXACT, LOADING, UNHINDERED, Server, Session
 from tenancy.engines.postgres.dump import Entry
 from tenancy.engines.postgres.inventory import read_inventory, read_owners
-from tenancy.engines.postgres.preflight import missing_tablespaces
+from tenancy.engines.postgres.preflight import missing_tablespaces, usable_connections
 from tenancy.engines.postgres.workers import Crew
 from tenancy.engines.verification import Checksum, require_equal_rows, require_equal_schemas
 
@@ -94,9 +94,7 @@ class PostgresClone(Clone):
         self.restore([entry for entry in entries if entry.kind != "SCHEMA"])
 
     def copy_rows(self) -> None:
-        # A check constraint may call a function whose body leaves names unqualified.
-        for writer in self.writers:
-            writer.run(f"SET search_path = {self.search_path}")
+        self._search_as_tenant([*self.readers, *self.writers])
         self.crew.run(list(zip(self.readers, self.writers, strict=True)), self.tables, self._copy)
         for writer in self.writers:
             writer.run("RESET search_path")
@@ -115,18 +113,26 @@ class PostgresClone(Clone):
 
     def verify(self) -> dict[str, int]:
         target_sums: dict[str, Checksum] = {}
+        self._search_as_tenant(self.writers)
         self.crew.finish(self._start_checksums(self.writers, target_sums))
         require_equal_rows(self.source_sums, target_sums)
+        reader, writer = self.readers[0], self.writers[0]
+        for view in self.contents.materialized_views:
+            if checksum(reader, view) != checksum(writer, view):
+                self.observer.warn(
+                    f"Materialized view {view.label} was out of date on the source. "
+                    "On the target it holds what its query returns now."
+                )
 
         schemas: dict[Session, dict[str, object]] = {}
 
         def read_schema(session: Session, _: object) -> None:
+            session.run("RESET search_path")
             counters = sequences.read_sequences(session, self.contents.sequences)
             schemas[session] = read_inventory(session) | {
                 f"the value of sequence {name}": value for name, value in counters.items()
             }
 
-        reader, writer = self.readers[0], self.writers[0]
         self.crew.finish(
             [
                 *self.crew.start([reader], [0], read_schema),
@@ -134,12 +140,6 @@ class PostgresClone(Clone):
             ]
         )
         require_equal_schemas(schemas[reader], schemas[writer])
-        for view in self.contents.materialized_views:
-            if checksum(reader, view) != checksum(writer, view):
-                self.observer.warn(
-                    f"Materialized view {view.label} was out of date on the source. "
-                    "On the target it holds what its query returns now."
-                )
         return {table.label: target_sums[table.label].rows for table in self.contents.tables}
 
     def publish(self) -> None:
@@ -155,11 +155,18 @@ class PostgresClone(Clone):
         self.crew.close()
 
     def connect(self, server: Server, database: str, settings: dict[str, str]) -> list[Session]:
+        count = usable_connections(
+            self.source, self.target, self.database, self.request.parallelism
+        )
         # In the database's own encoding, no value is converted on its way.
         return [
-            server.connect(database, self.database.charset, settings)
-            for _ in range(self.request.parallelism)
+            server.connect(database, self.database.charset, settings) for _ in range(count or 1)
         ]
+
+    def _search_as_tenant(self, sessions: list[Session]) -> None:
+        """A check or an index may call a function whose body leaves names unqualified."""
+        for session in sessions:
+            session.run(f"SET search_path = {self.search_path}")
 
     def _tick(self) -> None:
         self.observer.tick(self.progress.values())
@@ -195,7 +202,9 @@ class PostgresClone(Clone):
         indexes: list[Entry] = []
         rest: list[Entry] = []
         for entry in entries:
-            independent = entry.kind in ("INDEX", "CONSTRAINT") and entry.table in sizes
+            # An index's ALTER TABLE ... CLUSTER ON would deadlock with another such build.
+            simple = entry.kind == "INDEX" and "\nALTER " not in entry.sql
+            independent = (simple or entry.kind == "CONSTRAINT") and entry.table in sizes
             (indexes if independent else rest).append(entry)
         # Adding a constraint locks out the table's other indexes, so all of those go first.
         indexes.sort(key=lambda entry: (entry.kind == "INDEX", -sizes[entry.table or ""]))

@@ -94,7 +94,7 @@ class PostgresEngine(Engine):
                 f"{where} accepts no connections, like a copy that a move left. "
                 "To use it, reopen it with ALTER DATABASE ... ALLOW_CONNECTIONS true."
             )
-        self.server.test_login(database, login)
+        roles.check_given_login(self.server, database, login)
         notes = []
         if self.server.admin.value(
             "SELECT has_database_privilege('public', %s::oid, 'CONNECT')", [found.oid]
@@ -128,7 +128,7 @@ class PostgresEngine(Engine):
         provision.publish(self.server, database)
 
     def keep_database(self, created: Artifact) -> None:
-        """It has its real name, and nothing else was made."""
+        provision.keep(self.server, created)
 
     def discard_database(self, created: Artifact) -> None:
         provision.discard(self.server, created)

@@ -12,7 +12,7 @@ from typing import Any
 from psycopg.errors import ObjectInUse
 
 from tenancy.engines.base import RESERVED_PREFIX, Artifact
-from tenancy.engines.postgres.connection import Server, Session, ident
+from tenancy.engines.postgres.connection import Server, Session, ident, literal
 from tenancy.engines.verification import some
 from tenancy.errors import EngineError, VerificationFailed
 
@@ -21,6 +21,10 @@ ATTEMPTS = 3
 
 def fenced_name(fence: Artifact) -> str:
     return f"{RESERVED_PREFIX}{fence.token}-source"
+
+
+def stand_in_name(fence: Artifact) -> str:
+    return f"{RESERVED_PREFIX}{fence.token}-stand-in"
 
 
 def prepared_transactions(server: Server, database: str, older_than_seconds: int = 0) -> list[str]:
@@ -38,8 +42,34 @@ def prepared_message(database: str, transactions: list[str]) -> str:
     )
 
 
+def make_stand_in(server: Server, fence: Artifact) -> bool:
+    """An empty, closed database to hold the name, if a client could otherwise take it.
+
+    Some frameworks create a database that they find missing, and then write to it.
+    """
+    if not server.admin.value(
+        """SELECT true FROM pg_roles WHERE (rolsuper OR rolcreatedb) AND rolcanlogin AND (
+               pg_has_role(oid, %(owner)s::name, 'MEMBER')
+                   AND NOT rolsuper AND rolname <> current_user
+               OR rolname = %(owner)s
+               OR oid IN (SELECT usesysid FROM pg_stat_activity
+                          WHERE datid = %(db)s AND application_name <> %(ours)s))""",
+        {
+            "owner": server.require(fence.name).owner,
+            "db": fence.identity,
+            "ours": server.application,
+        },
+    ):
+        return False
+    name = stand_in_name(fence)
+    server.admin.run(f"CREATE DATABASE {ident(name)} TEMPLATE template0 ALLOW_CONNECTIONS false")
+    server.admin.run(f"COMMENT ON DATABASE {ident(name)} IS {literal(name)}")
+    return True
+
+
 def raise_fence(server: Server, fence: Artifact) -> None:
     assert fence.identity
+    stand_in = make_stand_in(server, fence)
     for attempts_left in reversed(range(ATTEMPTS)):
         server.allow_connections(fence.name, False)
         server.evict(fence.identity)
@@ -52,7 +82,10 @@ def raise_fence(server: Server, fence: Artifact) -> None:
             continue
         try:
             # The rename is also the proof: PostgreSQL refuses it while any session remains.
-            server.rename(fence.name, fenced_name(fence))
+            with server.admin.transaction():
+                server.rename(fence.name, fenced_name(fence))
+                if stand_in:
+                    server.rename(stand_in_name(fence), fence.name)
             return
         except EngineError as error:
             # A client that was logging in as the door closed shows up only afterwards.
@@ -79,22 +112,42 @@ def confirm(server: Server, fence: Artifact) -> None:
         )
 
 
-def keep(server: Server, fence: Artifact) -> None:
-    """Give the database its name back, closed to everyone."""
+def give_name_back(server: Server, fence: Artifact) -> None:
     if database := server.find(fenced_name(fence)):
         server.allow_connections(database.datname, False)
         server.evict(database.oid)
-        server.rename(database.datname, fence.name)
+        comment = server.admin.value(
+            "SELECT shobj_description(oid, 'pg_database') FROM pg_database WHERE datname = %s",
+            [fence.name],
+        )
+        with server.admin.transaction():
+            if comment == stand_in_name(fence):
+                server.rename(fence.name, comment)
+            server.rename(database.datname, fence.name)
+
+
+def drop_stand_in(server: Server, fence: Artifact) -> None:
+    server.admin.run(f"DROP DATABASE IF EXISTS {ident(stand_in_name(fence))}")
+
+
+def keep(server: Server, fence: Artifact) -> None:
+    """Under its own name, and closed to everyone."""
+    give_name_back(server, fence)
+    drop_stand_in(server, fence)
 
 
 def lift(server: Server, fence: Artifact) -> None:
-    keep(server, fence)
+    give_name_back(server, fence)
     database = server.find(fence.name)
     if database and database.oid == fence.identity and not database.datallowconn:
         server.allow_connections(fence.name, True)
+    drop_stand_in(server, fence)
 
 
 def drop(server: Server, fence: Artifact) -> None:
+    hidden = server.find(fenced_name(fence))
+    if not (hidden and hidden.datallowconn):
+        keep(server, fence)
     database = server.find(fenced_name(fence)) or server.find(fence.name)
     if not database or database.oid != fence.identity:
         return

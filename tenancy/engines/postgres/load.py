@@ -6,7 +6,6 @@ import psycopg
 
 from tenancy.engines.portable import Batch, Column, Counters, Shape, Target
 from tenancy.engines.postgres import copy_text, transfer
-from tenancy.engines.postgres.catalog import home_schema
 from tenancy.engines.postgres.connection import Session, ident, literal, translated
 from tenancy.engines.postgres.inventory import RELATIONS, read_inventory
 from tenancy.engines.postgres.portable import PostgresTables, rows_of
@@ -59,8 +58,7 @@ class PostgresTarget(PostgresTables, Target):
             relation = self.relations[table.name]
             verb = "TRUNCATE" if relation.condition is None else "DELETE FROM"
             self.session.run(f"{verb} {rows_of(relation)}", f"emptying {table.name}")
-        # A check or an index may call a function whose body leaves names unqualified.
-        self.session.run(f"SET search_path = {ident(home_schema(self.session))}, public")
+        self.search_as_tenant()
 
     def write(self, table: Shape, columns: Sequence[Column], batches: Iterable[Batch]) -> None:
         relation, driver = self.relations[table.name], self.session.connection.pgconn
@@ -93,6 +91,7 @@ class PostgresTarget(PostgresTables, Target):
 
     def advance(self, counters: Counters) -> int:
         sequences, own = self.sequences(), self.counters()
+        self.search_as_tenant()
         for (table, column), sequence in sequences.items():
             furthest = max if sequence.step > 0 else min
             reached = [own[table, column], counters.get((table, column))]

@@ -138,6 +138,7 @@ class PostgresTables(Tables):
             order = [*map(ident, table.key)] or [f"{ident(each.name)}::text" for each in columns]
             query += f" ORDER BY {', '.join(order)}"
         driver = self.session.connection.pgconn
+        self.search_as_tenant()
         with translated(self.session.server, f"reading {table.name}"):
             driver.send_query(f"COPY ({query}) TO STDOUT".encode())
             transfer.results(self.session)
@@ -149,6 +150,11 @@ class PostgresTables(Tables):
                 for start in range(0, rows, batch_rows):
                     yield [values[start : start + batch_rows] for values in batch]
             transfer.results(self.session)
+        self.session.run("RESET search_path")
+
+    def search_as_tenant(self) -> None:
+        """A check or an index may call a function whose body leaves names unqualified."""
+        self.session.run(f"SET search_path = {ident(catalog.home_schema(self.session))}, public")
 
     def close(self) -> None:
         """The engine closes its sessions."""

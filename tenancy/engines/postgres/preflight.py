@@ -7,7 +7,7 @@ from psycopg.errors import InvalidParameterValue
 
 from tenancy.engines.base import CloneRequest, Findings, Login
 from tenancy.engines.postgres import catalog, dump, fence, privileges, roles
-from tenancy.engines.postgres.connection import IMPATIENT, Server, Session
+from tenancy.engines.postgres.connection import IMPATIENT, Server, Session, ident
 from tenancy.engines.postgres.inventory import read_owners
 from tenancy.engines.postgres.portable import PostgresTables
 from tenancy.engines.verification import some
@@ -30,6 +30,8 @@ def check(source: Server, target: Server, request: CloneRequest, findings: Findi
     database = source.require(request.database)
     check_versions(source, target, findings)
     check_locale(target, database, findings)
+    if usable_connections(source, target, database, 1) < 1:
+        findings.block(f'database "{database.datname}" allows too few connections. It needs 2.')
     check_writers(source, database, findings)
     inside = source.connect(request.database, database.charset, IMPATIENT)
     findings.size = source.admin.value("SELECT pg_database_size(%s::oid)", [database.oid])
@@ -61,7 +63,7 @@ def list_objects(inside: Session, findings: Findings) -> set[str]:
 
 def check_account(target: Server, login: Login, findings: Findings) -> None:
     """For a rebuild, which needs the tenant's own role and no other."""
-    if target.admin.value("SELECT true FROM pg_roles WHERE rolname = %s", [login.user]):
+    if roles.exists(target, login.user):
         check_existing_login(target, login, findings)
         privileges.needs_membership(target, findings, [login.user], "load the tables of")
     elif not target.account.rolsuper:
@@ -173,6 +175,7 @@ def check_roles(
             )
         elif role.rolsuper:
             findings.notes.append(f'Role "{name}" is created on the target without SUPERUSER.')
+    check_existing_roles(target, plan, findings)
     if plan.missing:
         findings.notes.append(f"Roles to create on the target: {some(plan.missing, 20)}.")
     if losing := [
@@ -187,6 +190,46 @@ def check_roles(
             f'their passwords, run on server "{source.name}": '
             f"GRANT pg_read_all_data TO {privileges.admin_name(source)}."
         )
+
+
+def check_existing_roles(target: Server, plan: roles.RolePlan, findings: Findings) -> None:
+    """Xolo alters none of them, so what the application relies on must be there already."""
+
+    def lacks(name: str, statement: str) -> None:
+        findings.block(
+            f'role "{name}" already exists on server "{target.name}" and differs from the '
+            f"source's. Xolo never alters an existing role. Run there: {statement}."
+        )
+
+    for each in plan.expected:
+        query = "SELECT pg_has_role(%s::name, %s::name, 'MEMBER')"
+        if not target.admin.value(query, [each.member, each.group]):
+            lacks(each.member, each.grant(target.admin.major))
+    hashes = roles.password_hashes(target, plan.needed)
+    for theirs in target.admin.rows(
+        """SELECT * FROM pg_roles
+           WHERE rolname = ANY(%s) AND NOT rolsuper AND rolname <> current_user""",
+        [list(plan.needed)],
+    ):
+        name, ours = theirs.rolname, plan.needed[theirs.rolname]
+        for setting in sorted({*(ours.rolconfig or [])} - {*(theirs.rolconfig or [])}):
+            key = setting.partition("=")[0]
+            # With another of these, the same query would use other tables.
+            if key in ("search_path", "role"):
+                lacks(name, f"ALTER ROLE {ident(name)} {roles.set_clause(setting)}")
+            else:
+                findings.notes.append(f'Role "{name}" has another {key} on the target.')
+        if ours.rolcanlogin and (name not in hashes or hashes[name] != plan.hashes.get(name)):
+            findings.notes.append(
+                f'Role "{name}" already exists on the target, perhaps with another password. '
+                "Whoever holds that one will reach this database."
+            )
+
+
+def usable_connections(source: Server, target: Server, database: Any, wanted: int) -> int:
+    """A database's connection limit binds any admin but a superuser. One is left for pg_dump."""
+    exempt = source.account.rolsuper and target.account.rolsuper
+    return wanted if exempt or database.datconnlimit < 0 else min(wanted, database.datconnlimit - 1)
 
 
 def check_login(

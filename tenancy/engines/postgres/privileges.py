@@ -136,7 +136,7 @@ def check_creating(
         for group in target.admin.column(
             """SELECT rolname FROM pg_roles
                WHERE rolname = ANY(%s) AND NOT pg_has_role(oid, 'USAGE WITH ADMIN OPTION')""",
-            [[group for group, _ in plan.memberships]],
+            [[membership.group for membership in plan.memberships]],
         ):
             grant = f"GRANT {ident(group)} TO {admin_name(target)} WITH ADMIN OPTION"
             needs(target, findings, f'add members to "{group}"', grant)
@@ -148,7 +148,7 @@ def check_creating(
     if restricted := [
         *inside.column(SUPERUSER_ONLY),
         *restricted_extensions(target, extensions),
-        *restricted_settings(target, inside),
+        *restricted_settings(target, inside, plan),
     ]:
         findings.block(
             f"only a superuser can create {some(restricted)}, and the admin of server "
@@ -167,12 +167,15 @@ def restricted_extensions(target: Server, extensions: list[str]) -> list[str]:
     )
 
 
-def restricted_settings(target: Server, inside: Session) -> list[str]:
+def restricted_settings(target: Server, inside: Session, plan: RolePlan) -> list[str]:
     names = inside.column(
         f"""SELECT DISTINCT split_part(unnest(setconfig), '=', 1) FROM pg_db_role_setting
             JOIN pg_database d ON d.oid = setdatabase
             WHERE datname = current_database() AND {WHOLE_DATABASE}"""
     )
+    names += [
+        each.partition("=")[0] for role in plan.missing.values() for each in role.rolconfig or []
+    ]
     granted = "has_parameter_privilege(wanted, 'SET')" if target.admin.major >= 15 else "false"
     return target.admin.column(
         f"""SELECT 'the setting ' || wanted FROM unnest(%s::text[]) wanted

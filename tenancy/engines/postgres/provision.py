@@ -39,6 +39,15 @@ def publish(server: Server, database: str) -> None:
 def publish_for(server: Server, database: str, login: Login) -> None:
     publish(server, database)
     server.test_login(database, login)
+    # Until the switch a rollback may still drop it, with whatever an early client had written.
+    server.allow_connections(database, False)
+    server.evict(server.require(database).oid)
+
+
+def keep(server: Server, created: Artifact) -> None:
+    database = server.find(created.name)
+    if database and database.oid == created.identity and not database.datallowconn:
+        server.allow_connections(created.name, True)
 
 
 def discard(server: Server, created: Artifact) -> None:

@@ -51,9 +51,21 @@ def run_entries(session: Session, entries: Sequence[Entry], search_path: str) ->
         elif isinstance(error.__cause__, UNRESOLVED):
             # pg_dump qualifies every name except those inside function bodies, and an index or a
             # check runs its function now.
-            session.run(f"SET LOCAL search_path = {search_path}; {script}", doing)
+            run_as_tenant(session, script, doing, search_path)
         else:
             raise
+
+
+def run_as_tenant(session: Session, script: str, doing: str, search_path: str) -> None:
+    try:
+        session.run(f"SET LOCAL search_path = {search_path}; {script}", doing)
+    except EngineError as error:
+        if session.major >= 17 and isinstance(error.__cause__, UNRESOLVED):
+            raise EngineError(
+                f"{error.message} Since version 17, a function that an index or a materialized "
+                "view uses must name schemas in its body, or have its own SET search_path."
+            ) from error
+        raise
 
 
 def without_validation(entry: Entry) -> tuple[Entry, str]:

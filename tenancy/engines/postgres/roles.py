@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from psycopg.errors import DependentObjectsStillExist
 
@@ -40,7 +40,8 @@ REFERENCED = """
 NEEDED = f"""
     WITH RECURSIVE referenced(oid) AS ({REFERENCED}),
     membership AS (
-        SELECT roleid, member FROM pg_auth_members JOIN pg_roles m ON m.oid = member
+        SELECT roleid, member, to_jsonb(a) AS options
+        FROM pg_auth_members a JOIN pg_roles m ON m.oid = member
         WHERE m.rolname <> current_user AND NOT m.rolsuper
     ),
     groups(oid) AS (
@@ -53,8 +54,8 @@ NEEDED = f"""
         WHERE pg_get_userbyid(member) <> ALL(%(neighbours)s)
     )
     SELECT r.*, rolvaliduntil::text AS valid_until, shobj_description(oid, 'pg_authid') AS comment,
-           ARRAY(SELECT pg_get_userbyid(roleid)::text FROM membership
-                 WHERE member = r.oid) AS groups
+           ARRAY(SELECT options || jsonb_build_object('group', pg_get_userbyid(roleid))
+                 FROM membership WHERE member = r.oid) AS groups
     FROM pg_roles r WHERE oid IN (TABLE groups UNION TABLE members) ORDER BY rolname
 """
 UNREFERENCED = """
@@ -64,14 +65,30 @@ UNREFERENCED = """
 """
 
 
+class Membership(NamedTuple):
+    group: str
+    member: str
+    # Before version 16 there is only "admin".
+    options: dict[str, bool]
+
+    def grant(self, major: int) -> str:
+        options = [f"{name} {value}".upper() for name, value in self.options.items()]
+        if major < 16:
+            options = ["ADMIN OPTION"] * self.options["admin"]
+        clause = f" WITH {', '.join(options)}" if options else ""
+        return f"GRANT {ident(self.group)} TO {ident(self.member)}{clause}"
+
+
 @dataclass
 class RolePlan:
     """The roles that a database needs, as rows of the source's pg_roles."""
 
     needed: dict[str, Any]
     missing: dict[str, Any]
-    # (group, member), for those that involve a missing role: an existing one is never altered.
-    memberships: list[tuple[str, str]]
+    # Those that involve a missing role: an existing one is never altered.
+    memberships: list[Membership]
+    # The others, which the target should have already.
+    expected: list[Membership]
     hashes: dict[str, str | None] = field(repr=False)
 
 
@@ -98,13 +115,19 @@ def plan_roles(
     needed = {role.rolname: role for role in source.admin.rows(NEEDED, parameters)}
     existing = set(target.admin.column("SELECT rolname FROM pg_roles"))
     missing = {name: role for name, role in needed.items() if name not in existing}
-    memberships = [
-        (group, name)
-        for name, role in needed.items()
-        for group in sorted(set(role.groups))
-        if group in needed and (name in missing or group in missing)
-    ]
-    return RolePlan(needed, missing, memberships, password_hashes(source, needed))
+    plan = RolePlan(needed, missing, [], [], password_hashes(source, needed))
+    for name, role in needed.items():
+        for group in sorted({each["group"] for each in role.groups} & needed.keys()):
+            # Each grantor's grant is a row of its own, and they add up.
+            grants = [each for each in role.groups if each["group"] == group]
+            options = {
+                option: any(each[f"{option}_option"] for each in grants)
+                for option in ("admin", "inherit", "set")
+                if f"{option}_option" in grants[0]
+            }
+            new = name in missing or group in missing
+            (plan.memberships if new else plan.expected).append(Membership(group, name, options))
+    return plan
 
 
 def hash_password(server: Server, login: Login) -> str:
@@ -136,9 +159,19 @@ def create_role(server: Server, name: str, options: str) -> None:
         server.admin.run(f"GRANT {ident(name)} TO CURRENT_USER")
 
 
+def exists(server: Server, name: str) -> bool:
+    return bool(server.admin.value("SELECT true FROM pg_roles WHERE rolname = %s", [name]))
+
+
+def check_given_login(server: Server, database: str, login: Login) -> None:
+    server.test_login(database, login)
+    if login.user and not exists(server, login.user):
+        raise EngineError(f'server "{server.name}" has no role "{login.user}". Check its name.')
+
+
 def ensure_login(server: Server, login: Login) -> None:
     """An existing role is never altered. Logging in later shows whether it is the tenant's."""
-    if not server.admin.value("SELECT true FROM pg_roles WHERE rolname = %s", [login.user]):
+    if not exists(server, login.user):
         password = hash_password(server, login)
         with server.admin.transaction():
             create_role(server, login.user, f"LOGIN PASSWORD {literal(password)}")
@@ -158,8 +191,8 @@ def create_missing(target: Server, plan: RolePlan, login: Login) -> None:
             if password := hash_password(target, login) if known else plan.hashes.get(name):
                 options.append(f"PASSWORD {literal(password)}")
             create_role(target, name, " ".join(options))
-        for group, member in plan.memberships:
-            target.admin.run(f"GRANT {ident(group)} TO {ident(member)}")
+        for membership in plan.memberships:
+            target.admin.run(membership.grant(target.admin.major))
         for name, role in plan.missing.items():
             if role.comment:
                 target.admin.run(f"COMMENT ON ROLE {ident(name)} IS {literal(role.comment)}")

@@ -20,6 +20,7 @@ from tenancy.engines.postgres.engine import PostgresEngine
 from tenancy.engines.postgres.load import PostgresTarget
 from tenancy.engines.postgres.portable import PostgresSource
 from tenancy.engines.postgres.preflight import check_account
+from tenancy.engines.postgres.roles import check_given_login
 from tenancy.engines.postgres_schema import connection, fence, preflight, provision
 from tenancy.engines.postgres_schema.clone import SchemaClone
 from tenancy.errors import EngineError
@@ -52,7 +53,7 @@ class SchemaEngine(PostgresEngine):
                 f"{where} is fenced, like a copy that a move left. "
                 "To use it, drop its triggers whose names start with xolo-job-."
             )
-        self.server.test_login(self.address.path, login)
+        check_given_login(self.server, self.address.path, login)
         return DatabaseInfo(found.owner, [])
 
     def connection_settings(self, database: str, login: Login) -> dict[str, Any]:
@@ -73,6 +74,9 @@ class SchemaEngine(PostgresEngine):
 
     def create_database(self, database: str, login: Login) -> None:
         provision.create_empty(self.server, database, login)
+
+    def keep_database(self, created: Artifact) -> None:
+        """It has had its real name all along."""
 
     def discard_database(self, created: Artifact) -> None:
         provision.drop(self.server, created)

@@ -76,7 +76,7 @@ class SqliteEngine(Engine):
             if fence.triggers(connection):
                 raise EngineError(
                     f"{where} is fenced, like a copy that a move left. "
-                    "To use it, drop its triggers whose names start with xolo-job-."
+                    "To use it, drop its triggers and indexes whose names start with xolo-job-."
                 )
         return DatabaseInfo("", [])
 
@@ -114,7 +114,7 @@ class SqliteEngine(Engine):
         fence.lift(self.server, fenced)
 
     def keep_fenced(self, fenced: Artifact) -> None:
-        """The triggers stay in the file."""
+        fence.keep(self.server, fenced)
 
     def drop_fenced(self, fenced: Artifact) -> None:
         fence.drop(self.server, fenced)

@@ -16,10 +16,14 @@ REFUSAL = (
 )
 
 
+def parts(connection: sqlite3.Connection, kind: str, token: str) -> list[str]:
+    query = "SELECT name FROM sqlite_master WHERE type = ? AND name GLOB ?"
+    return [name for (name,) in connection.execute(query, [kind, f"{RESERVED_PREFIX}{token}*"])]
+
+
 def triggers(connection: sqlite3.Connection, token: str = "") -> list[str]:
     """One job's fence or, without a token, any job's."""
-    query = "SELECT name FROM sqlite_master WHERE type = 'trigger' AND name GLOB ?"
-    return [name for (name,) in connection.execute(query, [f"{RESERVED_PREFIX}{token}*"])]
+    return parts(connection, "trigger", token)
 
 
 def is_whole(connection: sqlite3.Connection, token: str) -> bool:
@@ -74,10 +78,23 @@ class Guard:
         )
 
 
+def keep(server: Server, fence: Artifact) -> None:
+    """Blob I/O fires no trigger, but SQLite refuses it where an expression is indexed."""
+    if server.path(fence.name).exists():
+        with server.write(fence.name) as connection:
+            for number, table in enumerate(user_tables(connection)):
+                name = ident(f"{RESERVED_PREFIX}{fence.token}-{number}")
+                connection.execute(
+                    f"CREATE INDEX IF NOT EXISTS {name} ON {ident(table)} (0 + 0) WHERE 0"
+                )
+
+
 def lift(server: Server, fence: Artifact) -> None:
     if server.path(fence.name).exists():
         with server.write(fence.name) as connection:
             remove_triggers(connection, fence.token)
+            for name in parts(connection, "index", fence.token):
+                connection.execute(f"DROP INDEX {ident(name)}")
 
 
 def drop(server: Server, fence: Artifact) -> None:

@@ -2,6 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from tenancy import servers
+from tenancy.forgetting import forget_server
 from tenancy.management.base import XoloCommand, add_password_env, password_from
 from tenancy.models import Server
 
@@ -38,6 +39,16 @@ class Command(XoloCommand):
         command("list", "List the servers and their load.")
         command("test", "Connect to a server as its admin.").add_argument("name")
         command("remove", "Unregister an empty server.").add_argument("name")
+        forget = command("forget", "Unregister a server that is gone for good, whatever it held.")
+        forget.add_argument("name")
+        forget.add_argument("--confirm", metavar="NAME", default="", help="its name again")
+
+    def do_forget(self, name: str, confirm: str, **_: Any) -> None:
+        slugs = forget_server(servers.get_server(name), confirm, self.actor)
+        self.show(
+            {"name": name, "removed": True, "tenants": slugs},
+            f'Forgot server "{name}". Left without a database: {", ".join(slugs) or "none"}.',
+        )
 
     def do_add(
         self, name: str, url: str, password_env: str | None, max_tenants: int | None, **_: Any

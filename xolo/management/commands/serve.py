@@ -55,9 +55,16 @@ class Command(XoloCommand):
         connection.close()
         hosts = " ".join([*settings.ALLOWED_HOSTS, bind.rpartition(":")[0]])
         self.say(f"Starting the console at http://{bind}/admin/. Ctrl-C stops it.")
+        # In a checkout, the processes would otherwise find Xolo only from its own folder.
+        path = os.pathsep.join(filter(None, [sys.path[0], os.environ.get("PYTHONPATH")]))
         supervise(
             services(bind, workers, job_workers),
             # The checks have just run, and Celery would run them again in each process.
-            {**os.environ, "XOLO_ALLOWED_HOSTS": hosts, "CELERY_SKIP_CHECKS": "1"},
+            {
+                **os.environ,
+                "XOLO_ALLOWED_HOSTS": hosts,
+                "PYTHONPATH": path,
+                "CELERY_SKIP_CHECKS": "1",
+            },
             self.say,
         )

@@ -9,6 +9,9 @@ INSERT INTO parent SELECT g, md5(g::text), int4range(g, g + 1) FROM generate_ser
 INSERT INTO child SELECT g, g, md5(g::text) FROM generate_series(1, 20000) g;
 CREATE INDEX ON child (parent); COMMENT ON CONSTRAINT "its (key)" ON child IS 'kept';
 ALTER TABLE child CLUSTER ON "its (key)";
+CREATE TABLE wide AS SELECT g AS a, g AS b FROM generate_series(1, 60000) g; ALTER TABLE wide ALTER b SET NOT NULL;
+CREATE INDEX by_a ON wide (a); CREATE UNIQUE INDEX by_b ON wide (b);
+ALTER TABLE wide CLUSTER ON by_a, REPLICA IDENTITY USING INDEX by_b;
 UPDATE child SET body = repeat(body, 100000) WHERE id = 1;
 
 -- check
