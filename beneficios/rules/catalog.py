@@ -6,11 +6,13 @@ So matching a payment costs a dozen look-ups and ANDs, however many benefits the
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from datetime import time
+from datetime import datetime, time
 from decimal import Decimal
-from itertools import accumulate, product
-from operator import xor
+from functools import cache
+from itertools import accumulate
+from operator import itemgetter, xor
 from sys import intern
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct
@@ -95,7 +97,7 @@ def units(benefit: Benefit, amount: Decimal | None, otherwise: int) -> int:
     return otherwise if amount is None else int(amount.scaleb(money.DECIMALS[benefit.currency]))
 
 
-def seconds(moment: time) -> int:
+def seconds(moment: time | datetime) -> int:
     return moment.hour * 3600 + moment.minute * 60 + moment.second
 
 
@@ -132,6 +134,14 @@ def offer(benefit: Benefit) -> Offer:
     )
 
 
+_getter = cache(itemgetter)
+
+
+def shape_of(alternative: Any) -> Callable[[tuple[str | None, ...]], Hashable]:
+    """From a method's four parts and a None, keeps the parts that this alternative names."""
+    return _getter(*(4 if part is None else index for index, part in enumerate(alternative)))
+
+
 class Catalog:
     """Never changed once built. It takes a configuration that has been validated."""
 
@@ -157,6 +167,7 @@ class Catalog:
         }
         self._customer_types = choices(lambda b: [*map(fold, b.customer_types)])
         self._methods = choices(lambda b: [*map(astuple, b.payment_methods)])
+        self._shapes = tuple({shape_of(method) for method in self._methods.listing})
         self._installments = Ranges((0, (b.max_installments or UNLIMITED) + 1) for b in benefits)
         self._amounts = Ranges(
             (units(b, b.min_amount, 0), units(b, b.max_amount, UNLIMITED) + 1) for b in benefits
@@ -165,12 +176,46 @@ class Catalog:
         self._validity = Ranges(map(validity, benefits))
         weekdays = choices(lambda b: b.weekdays)
         self._weekdays = tuple(weekdays.any_of([day]) for day in WEEKDAYS)
+        self._positions = {each.key: position for position, each in enumerate(self.offers)}
+        plans: dict[Any, int] = choices(lambda b: b.installments).listing
+        self._plans = tuple(sorted(plans.items()))
+        self.giving_money = self._those(lambda each: not each.installments)
+        self._needing_amount = self._those(lambda each: each.needs_used and each.period_cap)
+        self._needing_count = self._those(lambda each: each.needs_used and each.max_uses)
+        self._needing_eligible = self._those(lambda each: each.needs_eligible_amount)
         self._holidays = choices(lambda b: [day.toordinal() for day in b.excluded_dates]).listing
+
+    def _those(self, chosen: Callable[[Offer], object]) -> int:
+        return sum(1 << position for position, each in enumerate(self.offers) if chosen(each))
+
+    def named(self, keys: Iterable[str]) -> int:
+        bits, positions = 0, self._positions
+        for key in keys:
+            if key in positions:
+                bits |= 1 << positions[key]
+        return bits
+
+    def obstacles(self, payment: Payment) -> tuple[int, int, int]:
+        """Benefits that lack their usage, that lack their eligible amount, and that are spent."""
+        spent = 0
+        for key, count in payment.used_counts.items():
+            position = self._positions.get(key)
+            if position is not None and 0 < self.offers[position].max_uses <= count:
+                spent |= 1 << position
+        return (
+            self._needing_amount & ~self.named(payment.used_amounts)
+            | self._needing_count & ~self.named(payment.used_counts),
+            self._needing_eligible & ~self.named(payment.eligible_amounts),
+            spent,
+        )
+
+    def plans(self, bits: int) -> list[int]:
+        return [plan for plan, offering in self._plans if offering & bits]
 
     def conditions(self, payment: Payment) -> tuple[int, ...]:
         """For each of CONDITIONS, the benefits that it lets through. The branch must be known."""
         local = payment.at.astimezone(self.zones[payment.branch])
-        day, second = local.toordinal(), seconds(local.time())
+        day, second = local.toordinal(), seconds(local)
         dates, weekday, not_excluded = self._calendar(day)
         # A window past midnight belongs to the day it starts on.
         if late := self._windows.at(second + DAY):
@@ -180,15 +225,13 @@ class Catalog:
                     (dates, weekday, not_excluded), self._calendar(day - 1), strict=True
                 )
             )
-        wallet, issuer, brand, funding = payment.method
+        method = (*payment.method, None)
         return (
             self._currencies.get(payment.currency, 0),
             self._branches[payment.branch],
             self._customer_types.any_of(payment.customer_types),
             # An alternative matches if it is the payment's method with some parts left out.
-            self._methods.any_of(
-                product((wallet, None), (issuer, None), (brand, None), (funding, None))
-            ),
+            self._methods.any_of([shape(method) for shape in self._shapes]),
             self._installments.at(min(payment.installments, UNLIMITED)),
             self._amounts.at(payment.amount),
             self._windows.at(second) | late,

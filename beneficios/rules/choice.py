@@ -26,22 +26,6 @@ class Outcome(Struct, gc=False):
     stack: list[Grant]
 
 
-def missing_data(offer: Offer, payment: Payment) -> list[str]:
-    warnings = []
-    if offer.needs_used and (
-        (offer.period_cap and offer.key not in payment.used_amounts)
-        or (offer.max_uses and offer.key not in payment.used_counts)
-    ):
-        warnings.append(USAGE_NOT_SUPPLIED)
-    if offer.needs_eligible_amount and offer.key not in payment.eligible_amounts:
-        warnings.append(ELIGIBLE_AMOUNT_NOT_SUPPLIED)
-    return warnings
-
-
-def used_up(offer: Offer, payment: Payment) -> bool:
-    return 0 < offer.max_uses <= payment.used_counts.get(offer.key, 0)
-
-
 def worth(offer: Offer, payment: Payment, given: int = 0) -> int:
     """`given` is what earlier benefits of a stack gave. Comparisons, because `min` is slower."""
     base = payment.amount
@@ -59,34 +43,33 @@ def worth(offer: Offer, payment: Payment, given: int = 0) -> int:
 
 
 def resolve(payment: Payment, catalog: Catalog) -> Outcome:
-    warnings: set[str] = set()
+    warnings = []
     if not catalog.customer_types.issuperset(payment.customer_types):
-        warnings.add(UNKNOWN_CUSTOMER_TYPE)
+        warnings.append(UNKNOWN_CUSTOMER_TYPE)
     if payment.branch not in catalog.zones:
         return Outcome([], [], [UNKNOWN_BRANCH, *warnings], [])
-    installments: set[int] = set()
+    matching = reduce(and_, catalog.conditions(payment))
+    without_usage, without_eligible_amount, spent = catalog.obstacles(payment)
+    if matching & without_usage:
+        warnings.append(USAGE_NOT_SUPPLIED)
+    if matching & without_eligible_amount:
+        warnings.append(ELIGIBLE_AMOUNT_NOT_SUPPLIED)
+    usable = matching & ~(without_usage | without_eligible_amount | spent)
+
     single: list[Grant] = []
     stack: list[Grant] = []
     best = stacked = 0
     stack_goes_first = False
     # In order of precedence, so a later benefit has to give more, and a tie needs no rule.
-    for offer in catalog.in_order(reduce(and_, catalog.conditions(payment))):
-        if offer.period or offer.needs_eligible_amount:
-            if missing := missing_data(offer, payment):
-                warnings.update(missing)
-                continue
-            if used_up(offer, payment):
-                continue
-        if offer.installments:
-            installments.update(offer.installments)
-        elif offer.stackable:
+    for offer in catalog.in_order(usable & catalog.giving_money):
+        if offer.stackable:
             if amount := worth(offer, payment, stacked):
                 stack.append((offer, amount))
                 stacked += amount
         elif offer.cap > best and (amount := worth(offer, payment)) > best:
             single, best, stack_goes_first = [(offer, amount)], amount, bool(stack)
     stack_wins = stacked > best or (stacked == best and stack_goes_first)
-    return Outcome(stack if stack_wins else single, sorted(installments), sorted(warnings), stack)
+    return Outcome(stack if stack_wins else single, catalog.plans(usable), sorted(warnings), stack)
 
 
 class Applied(Struct, gc=False):

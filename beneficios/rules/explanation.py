@@ -9,12 +9,12 @@ from beneficios.rules.records import Benefit, Configuration, PaymentMethod, fold
 
 Result = Literal["won", "offered", "lost", "skipped", "no match", "inactive"]
 RESULTS: tuple[Result, ...] = ("won", "offered", "lost", "skipped", "no match", "inactive")
-MISSING = {
-    choice.USAGE_NOT_SUPPLIED: "It has a limit per customer, and the payment does not say how "
-    "much of it was used.",
-    choice.ELIGIBLE_AMOUNT_NOT_SUPPLIED: "It excludes some products, and the payment does not "
-    "give its eligible amount.",
-}
+# In the order in which `Catalog.obstacles` returns them.
+OBSTACLES = (
+    "It has a limit per customer, and the payment does not say how much of it was used.",
+    "It excludes some products, and the payment does not give its eligible amount.",
+    "The customer has had all its uses for this period.",
+)
 
 
 class Verdict(NamedTuple):
@@ -53,15 +53,11 @@ def unmet(condition: str, benefit: Benefit, payment: Payment) -> str:
 
 
 def judge(benefit: Benefit, offer: Offer, payment: Payment, outcome: choice.Outcome) -> Verdict:
-    """For a benefit whose conditions all hold."""
+    """For a benefit that matches, and that nothing stops."""
 
     def text(amount: int) -> str:
         return money.to_text(amount, money.DECIMALS[payment.currency])
 
-    if missing := choice.missing_data(offer, payment):
-        return Verdict(benefit, "skipped", [MISSING[warning] for warning in missing])
-    if choice.used_up(offer, payment):
-        return Verdict(benefit, "skipped", [f"It has had its {offer.max_uses} uses this period."])
     if offer.installments:
         plans = ", ".join(map(str, offer.installments))
         return Verdict(benefit, "offered", [f"Interest-free installments: {plans}."])
@@ -94,6 +90,7 @@ def explain(payment: Payment, configuration: Configuration) -> tuple[choice.Outc
     catalog = Catalog(configuration)
     outcome = choice.resolve(payment, catalog)
     conditions = catalog.conditions(payment) if payment.branch in catalog.zones else None
+    obstacles = dict(zip(OBSTACLES, catalog.obstacles(payment), strict=True))
     positions = {offer.code: position for position, offer in enumerate(catalog.offers)}
 
     def verdict(benefit: Benefit) -> Verdict:
@@ -109,6 +106,8 @@ def explain(payment: Payment, configuration: Configuration) -> tuple[choice.Outc
         ]
         if reasons:
             return Verdict(benefit, "no match", reasons)
+        if reasons := [reason for reason, bits in obstacles.items() if bits >> position & 1]:
+            return Verdict(benefit, "skipped", reasons)
         return judge(benefit, catalog.offers[position], payment, outcome)
 
     verdicts = map(verdict, configuration.benefits)

@@ -70,7 +70,7 @@ def read_csv(text: str) -> Grid:
         return max(widths)
 
     # The separator is whichever one makes a header of some row.
-    rows = reader(max(",;\t|", key=header_width))
+    rows = reader(max(",;\t|", key=header_width), strict=True)
     try:
         return Grid("", limited([ESCAPE.sub("", cell.strip()) for cell in row] for row in rows))
     except csv.Error as error:

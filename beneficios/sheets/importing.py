@@ -14,7 +14,7 @@ from beneficios.rules.records import SECTIONS, SINGULAR
 from beneficios.rules.validation import fields_of, suggestion
 from beneficios.sheets import cells, grids, vocabulary
 from beneficios.sheets.grids import Cell, Grid
-from beneficios.sheets.notation import Notation
+from beneficios.sheets.notation import Ambiguous, Notation
 
 LARGEST_FILE = 10 * 1024 * 1024
 ZIP, OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
@@ -34,7 +34,7 @@ def read_file(content: bytes, replace: bool, notation: Notation) -> Imported:
     if content.startswith(ZIP):
         sections, entries = read_grids(grids.read_xlsx(content), notation)
     else:
-        text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+        text = as_text(content)
         is_json = text.lstrip()[:1] in ("{", "[")
         sections, entries = (
             read_json(text) if is_json else read_grids([grids.read_csv(text)], notation)
@@ -42,6 +42,15 @@ def read_file(content: bytes, replace: bool, notation: Notation) -> Imported:
     if replace and "benefits" not in sections:
         raise unreadable("The file has no benefits, so replacing would deactivate every one.")
     return Imported(entries, "deactivate" if replace else "keep")
+
+
+def as_text(content: bytes) -> str:
+    if not content:
+        raise unreadable("The file is empty.")
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    if decoded.contains_replacement_characters:
+        raise unreadable("The file is not text in a known encoding. Save it as CSV UTF-8.")
+    return decoded.unicode_markup or ""
 
 
 def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -137,7 +146,8 @@ class Table:
                 elif cell != "":
                     raise ValueError("has no header. Does a cell hold the separator, unquoted?")
             except ValueError as error:
-                problems.append(Problem(self.where(index), self.label(column), str(error)))
+                advice = f" Or give the {error.option}." if isinstance(error, Ambiguous) else ""
+                problems.append(Problem(self.where(index), self.label(column), f"{error}{advice}"))
         return Entry(self.section, values, self.where(index), self.labels, True, problems)
 
 

@@ -24,6 +24,12 @@ NUMBERS = {
 MIDNIGHT = re.compile(r"[T ]+0?0:00(?::00(?:\.0+)?)?Z?$")
 
 
+class Ambiguous(ValueError):
+    def __init__(self, text: str, one: object, other: object, option: str) -> None:
+        super().__init__(f'"{text}" is ambiguous. Write {one} or {other}.')
+        self.option = option
+
+
 def number_readings(text: str) -> dict[str, Decimal]:
     """By decimal mark."""
     text = " ".join(text.replace("\N{MINUS SIGN}", "-").replace("\u2019", "'").split())
@@ -93,10 +99,7 @@ class Notation:
             # Hardly anybody writes 13.5 as 13.500, whatever they wrote in another cell.
             if reading == large or large % 10:
                 return reading
-        raise ValueError(
-            f'"{text}" is ambiguous: {large} or {small.normalize():f}. Write it that way, or say '
-            "which is the decimal mark (--decimal comma or point)."
-        )
+        raise Ambiguous(text, large, f"{small.normalize():f}", "decimal mark (--decimal)")
 
     def date(self, text: str) -> date:
         readings = date_readings(text)
@@ -108,7 +111,6 @@ class Notation:
             return next(iter(readings.values()))
         if len(settled) == 1:
             return readings[next(iter(settled))]
-        raise ValueError(
-            f'"{text}" is ambiguous: {readings["day-first"]} or {readings["month-first"]}. Write '
-            "it that way, or say which comes first (--dates day-first or month-first)."
+        raise Ambiguous(
+            text, readings["day-first"], readings["month-first"], "date order (--dates)"
         )
