@@ -22,9 +22,6 @@ def post_worker_init(worker: Any) -> None:
     # A full collection of what start-up has made would stall every request for tens of ms.
     gc.collect()
     gc.freeze()
-    # How long a console page or a rebuild may keep the interpreter from a payment. The default,
-    # 5 ms, is paid again after each of the payment's system calls.
-    sys.setswitchinterval(0.0002)
 
 
 def worker_exit(server: Any, worker: Any) -> None:

@@ -1,18 +1,22 @@
 """A gunicorn worker in which a payment never waits behind the console.
 
 In the stock threaded worker, a few console requests on a hung database take every thread. This
-one peeks at each request before it gives it a thread, and sends it down one of three lanes:
+one looks at each request before it gives it a thread, and sends it down one of three lanes:
 
 - a payment that has arrived whole is answered at once, by the loop itself;
 - any other request that is answered from memory has threads of its own;
-- the rest share the stock pool, behind a queue of limited length.
+- the rest share the stock pool, in turns, behind a queue of limited length.
+
+The first lane makes few system calls, because after each the loop must win the interpreter back
+from whichever threads are rendering pages.
 """
 
 import re
-import select
 import selectors
 import socket
+import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -20,11 +24,16 @@ from typing import Any
 
 from gunicorn.workers.gthread import ThreadWorker
 
+from xolo.turns import Turns
+
 FROM_MEMORY = re.compile(rb"[A-Z]+ /(?:resolver(?:/\w*)?|healthz|readyz|metrics)[ ?]")
 PAYMENT = re.compile(rb"POST /resolver/? ")
 CONTENT_LENGTH = re.compile(rb"\r\ncontent-length: *(\d{1,5})\r\n", re.IGNORECASE)
-# What gunicorn takes in one read.
-PEEK_BYTES = 8192
+READ_BYTES = 16384
+SEND_SECONDS = 5
+# How long a thread may keep the interpreter from the others. A page or a rebuild gives way almost
+# at once, and a payment, once begun, is not interrupted.
+OTHERS_TURN_SECONDS, PAYMENTS_TURN_SECONDS = 0.00005, 0.005
 MEMORY_THREADS = 32
 LONGEST_QUEUE = 128
 BUSY = (
@@ -40,50 +49,99 @@ def is_whole_payment(data: bytes) -> bool:
     return bool(length and len(data) == head + int(length[1]))
 
 
-def can_write(sock: socket.socket) -> bool:
-    """False for a client that has stopped reading its answers, which would block the loop."""
-    poll = select.poll()
-    poll.register(sock, select.POLLOUT)
-    return bool(poll.poll(0))
+class Gathering:
+    """Stands in for a socket, so that an answer is one system call, which never blocks."""
+
+    def __init__(self, sock: socket.socket) -> None:
+        self.sock, self.written = sock, b""
+
+    def sendall(self, data: bytes) -> None:
+        self.written += data
+
+    def setblocking(self, _: object) -> None:
+        pass
+
+    settimeout = setblocking
+
+    def flush(self) -> bytes:
+        """Returns what the socket would not take."""
+        try:
+            return self.written[self.sock.send(self.written, socket.MSG_DONTWAIT) :]
+        except OSError:
+            return self.written
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.sock, name)
 
 
-class Finished:
-    """What `finish_request` needs of a future, for a request that took no thread."""
+def waiting_input(conn: Any) -> bytes | None:
+    """Left for gunicorn's parser to read. None if there is nothing yet, and empty at the end."""
+    unreader = conn.parser.unreader
+    if read_ahead := unreader.buf.getvalue():
+        return bytes(read_ahead)
+    try:
+        data: bytes = conn.sock.recv(READ_BYTES, socket.MSG_DONTWAIT)
+    except BlockingIOError:
+        return None
+    except OSError:
+        return b""
+    unreader.unread(data)
+    return data
 
-    def __init__(self, keep_alive: bool) -> None:
-        self.result = lambda: keep_alive
 
-    def cancelled(self) -> bool:
-        return False
+def send_rest(sock: socket.socket, unsent: bytes, keep_alive: bool) -> bool:
+    sock.settimeout(SEND_SECONDS)
+    sock.sendall(unsent)
+    return keep_alive
 
 
 class LaneWorker(ThreadWorker):  # type: ignore[misc]
     def init_process(self) -> None:
         self.memory_pool = ThreadPoolExecutor(MEMORY_THREADS)
         self.in_stock_pool: set[Any] = set()
+        self.turns = Turns()
+        self.notified = 0.0
         super().init_process()
+
+    def run(self) -> None:
+        sys.setswitchinterval(OTHERS_TURN_SECONDS)
+        super().run()
+
+    def notify(self) -> None:
+        # gunicorn calls it on every turn of the loop.
+        if time.monotonic() - self.notified > 0.5:
+            self.notified = time.monotonic()
+            super().notify()
+
+    def on_client_socket_readable(self, conn: Any, sock: socket.socket) -> None:
+        """The usual case, a payment on a kept connection, which then never leaves the poller."""
+        if self.cfg.is_ssl or not is_whole_payment(waiting_input(conn) or b""):
+            super().on_client_socket_readable(conn, sock)
+            return
+        self.keepalived_conns.remove(conn)
+        unsent, keep_alive = self.answer(conn)
+        if keep_alive and not unsent:
+            conn.set_timeout()
+            self.keepalived_conns.append(conn)
+        else:
+            self.poller.unregister(sock)
+            self.conclude(conn, unsent, keep_alive)
 
     def enqueue_req(self, conn: Any) -> None:
         if self.cfg.is_ssl:
-            # There is nothing to peek at. End TLS in a proxy to have the lanes.
+            # Even a look would need a handshake. End TLS in a proxy to have the lanes.
             super().enqueue_req(conn)
             return
-        read_ahead = conn.parser.unreader.buf.getvalue() if conn.parser else b""
-        try:
-            data = read_ahead or conn.sock.recv(PEEK_BYTES, socket.MSG_PEEK | socket.MSG_DONTWAIT)
-        except BlockingIOError:
+        conn.init()
+        if (data := waiting_input(conn)) is None:
             self.park(conn, self.on_pending_socket_readable)
-            return
-        except OSError:
-            data = b""
-        conn.data_ready = True
-        if not data:
+        elif not data:
             self.drop(conn)
-        elif not read_ahead and is_whole_payment(data) and can_write(conn.sock):
-            self.finish_request(conn, Finished(self.handle(conn)))
+        elif is_whole_payment(data):
+            conn.sock.setblocking(False)
+            self.conclude(conn, *self.answer(conn))
         elif FROM_MEMORY.match(data):
-            done = partial(self.method_queue.defer, self.finish_request, conn)
-            self.memory_pool.submit(self.handle, conn).add_done_callback(done)
+            self.in_memory_pool(conn, partial(self.handle, conn))
         elif len(self.in_stock_pool) < LONGEST_QUEUE:
             self.in_stock_pool.add(conn)
             super().enqueue_req(conn)
@@ -93,7 +151,38 @@ class LaneWorker(ThreadWorker):  # type: ignore[misc]
                 conn.sock.send(BUSY, socket.MSG_DONTWAIT)
             self.linger(conn)
 
-    def finish_request(self, conn: Any, fs: Future[Any] | Finished) -> None:
+    def handle_request(self, req: Any, conn: Any) -> Any:
+        if conn in self.in_stock_pool:
+            with self.turns.take():
+                return super().handle_request(req, conn)
+        if req.method == "POST":
+            self.turns.note_payment()
+        return super().handle_request(req, conn)
+
+    def answer(self, conn: Any) -> tuple[bytes, bool]:
+        """In the loop itself. Returns what is left to send, and whether to keep the connection."""
+        conn.sock = conn.parser.unreader.sock = gathering = Gathering(conn.sock)
+        sys.setswitchinterval(PAYMENTS_TURN_SECONDS)
+        try:
+            keep_alive = self.handle(conn)
+        finally:
+            sys.setswitchinterval(OTHERS_TURN_SECONDS)
+            conn.sock = conn.parser.unreader.sock = gathering.sock
+        return gathering.flush(), keep_alive
+
+    def conclude(self, conn: Any, unsent: bytes, keep_alive: bool) -> None:
+        if unsent:
+            self.in_memory_pool(conn, partial(send_rest, conn.sock, unsent, keep_alive))
+        else:
+            done: Future[bool] = Future()
+            done.set_result(keep_alive)
+            self.finish_request(conn, done)
+
+    def in_memory_pool(self, conn: Any, work: Callable[[], bool]) -> None:
+        finish = partial(self.method_queue.defer, self.finish_request, conn)
+        self.memory_pool.submit(work).add_done_callback(finish)
+
+    def finish_request(self, conn: Any, fs: Future[bool]) -> None:
         self.in_stock_pool.discard(conn)
         with suppress(Exception):
             if not fs.cancelled() and not fs.result() and not self.cfg.is_ssl:

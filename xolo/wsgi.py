@@ -17,5 +17,7 @@ def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iter
     if view is None:
         return console(environ, start_response)
     response = view(WSGIRequest(environ))
-    start_response(f"{response.status_code} {response.reason_phrase}", [*response.items()])
-    return [response.getvalue()]
+    body = response.getvalue()
+    headers = [*response.items(), ("Content-Length", str(len(body)))]
+    start_response(f"{response.status_code} {response.reason_phrase}", headers)
+    return [body]

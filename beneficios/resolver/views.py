@@ -1,6 +1,7 @@
 """POST /resolver and its requirements. Nothing here calls a database, Redis or a disk."""
 
 import os
+import random
 import time
 from datetime import UTC, datetime
 from typing import Any
@@ -23,14 +24,18 @@ from tenancy.models.tokens import bearer_secret, digest_of
 
 LARGEST_BODY = 64 * 1024
 STATUS = {KeyRefused: 401, TenantSuspended: 403, RequestTooLarge: 413, NotReady: 503}
+# A UUID's version and variant.
+FIXED_PART, RANDOM_PART = 0x7 << 76 | 0b10 << 62, ~(0xF << 76 | 0b11 << 62)
 
+# Its own generator, which no `random.seed` elsewhere can make repeat another process's ids.
+_generator = random.Random()
+os.register_at_fork(after_in_child=_generator.seed)
+_random_bits = _generator.getrandbits
 _encode = msgspec.json.Encoder().encode
 
 
 def json_response(body: bytes, status: int = 200) -> HttpResponse:
-    response = HttpResponse(body, "application/json", status, charset="utf-8")
-    response["Content-Length"] = len(body)
-    return response
+    return HttpResponse(body, "application/json", status, charset="utf-8")
 
 
 def refusal(error: XoloError) -> HttpResponse:
@@ -46,9 +51,10 @@ def refusal(error: XoloError) -> HttpResponse:
 
 def new_decision_id(now: datetime) -> str:
     """A version 7 UUID: ids sort by time, so the audit's index grows at its end."""
-    when, noise = f"{int(now.timestamp() * 1000):012x}", os.urandom(10)
-    digits, variant = noise.hex(), "89ab"[noise[9] & 3]
-    return f"{when[:8]}-{when[8:]}-7{digits[:3]}-{variant}{digits[3:6]}-{digits[6:18]}"
+    # Unique, not secret. os.urandom would give up the interpreter in the middle of a payment.
+    number = int(now.timestamp() * 1000) << 80 | _random_bits(80) & RANDOM_PART | FIXED_PART
+    digits = f"{number:032x}"
+    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
 
 
 def read_body(environ: dict[str, Any], request: HttpRequest) -> bytes:

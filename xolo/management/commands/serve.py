@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from django.conf import settings
-from django.db import connection
+from django.db import OperationalError, connection
 
 from beneficios.audit.broker import QUEUE as AUDIT_QUEUE
 from tenancy.errors import InvalidInput
@@ -51,7 +51,13 @@ class Command(XoloCommand):
         if min(workers, job_workers) < 1:
             raise InvalidInput("--workers and --job-workers must be at least 1.")
         self.check()
-        prepare_control_database(self.say)
+        try:
+            connection.ensure_connection()
+        except OperationalError as error:
+            # Payments are answered from the last good snapshot until it is back.
+            self.say(f"The control database is out of reach. Starting without it.\n{error}")
+        else:
+            prepare_control_database(self.say)
         connection.close()
         hosts = " ".join([*settings.ALLOWED_HOSTS, bind.rpartition(":")[0]])
         self.say(f"Starting the console at http://{bind}/admin/. Ctrl-C stops it.")
