@@ -16,6 +16,7 @@ from tenancy.moves.options import MoveOptions
 from tenancy.provisioning import request_create
 from tenancy.routing import tenant
 from tenancy.servers import add_server, get_server
+from xolo.demo_benefits import seed_benefits
 from xolo.environment import stored_key
 
 ACTOR = "demo"
@@ -66,4 +67,4 @@ def seed(url: str) -> Iterator[str]:
     yield from seed_tenants()
     yield from move_a_tenant()
     yield from show_login(url)
-    yield f"\ncurl {url}/healthz"
+    yield from seed_benefits(url, ACTOR)

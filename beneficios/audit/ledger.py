@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from django.db import transaction
@@ -154,6 +154,13 @@ def claim_losses(run_id: int) -> None:
 
 def claimed_by(run_id: int) -> int:
     return total(AuditLoss.objects.filter(counted_by=run_id), "count")
+
+
+def losses_since(moment: datetime, tenant_slug: str) -> list[tuple[Reason, str, int]]:
+    """A tenant's, and those whose tenant is unknown, which have an empty slug."""
+    losses = AuditLoss.objects.filter(tenant_slug__in=[tenant_slug, ""], at__gte=moment)
+    totals = losses.order_by("reason").values_list("reason", "tenant_slug").annotate(n=Sum("count"))
+    return [(Reason(reason), slug, abs(count)) for reason, slug, count in totals]
 
 
 def balance() -> Balance:

@@ -107,6 +107,7 @@ class Migration(migrations.Migration):
                 "verbose_name": "tenant's benefits",
                 "verbose_name_plural": "benefits by tenant",
                 "permissions": [
+                    ("replace_configuration", "Can import benefits, and restore a version"),
                     ("view_audit", "Can read a tenant's audit"),
                     ("change_audit", "Can set how long a tenant's audit is kept"),
                 ],

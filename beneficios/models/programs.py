@@ -13,6 +13,7 @@ class TenantBenefits(Tenant):
         verbose_name_plural = "benefits by tenant"
         default_permissions = ()
         permissions = [
+            ("replace_configuration", "Can import benefits, and restore a version"),
             ("view_audit", "Can read a tenant's audit"),
             ("change_audit", "Can set how long a tenant's audit is kept"),
         ]

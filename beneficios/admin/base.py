@@ -1,0 +1,58 @@
+from functools import cached_property
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
+
+from beneficios.models import TenantBenefits
+from tenancy.admin.base import Action, Button, ConsoleAdmin
+from tenancy.models import Tenant
+
+BY_TENANT = "tenant__id__exact"
+
+
+def home_of(tenant: Tenant) -> TenantBenefits:
+    """The row whose page is the tenant's benefits."""
+    return TenantBenefits(pk=tenant.pk, slug=tenant.slug)
+
+
+def tenant_url(tenant_id: object, page: str = "change") -> str:
+    return reverse(f"admin:beneficios_tenantbenefits_{page}", args=[tenant_id])
+
+
+class TenantPage(Action):
+    """An action on a tenant's benefits."""
+
+    @cached_property
+    def tenant(self) -> Tenant:
+        return Tenant.objects.select_related("server").get(pk=self.subject.pk)
+
+
+class ReadingPage(TenantPage):
+    """It changes nothing, so its form is in the address."""
+
+    http_method_names = ["get"]
+
+    def get_form_kwargs(self) -> dict[str, Any]:
+        return {"data": self.request.GET or None}
+
+
+class OfOneTenantAdmin(ConsoleAdmin):
+    """Rows that belong to a tenant. A list of one tenant's leads back to that tenant's page."""
+
+    list_select_related = ["tenant"]
+    # The tenant's action that adds such a row.
+    adding: type[Action] | None = None
+
+    def changelist_view(
+        self, request: HttpRequest, extra_context: dict[str, Any] | None = None
+    ) -> HttpResponse:
+        tenants: Any = admin.site.get_model_admin(TenantBenefits)
+        if not (tenant := tenants.get_object(request, request.GET.get(BY_TENANT, "0"))):
+            can_add = self.adding and request.user.has_perm(self.adding.permission)
+            choose = [Button("Choose a tenant to add to", tenants.url("changelist"))]
+            return super().changelist_view(request, {"buttons": choose if can_add else []})
+        buttons = tenants.buttons(request, [self.adding] if self.adding else [], tenant)
+        buttons.append(Button(f"Benefits of {tenant}", tenant_url(tenant.pk)))
+        return super().changelist_view(request, {"buttons": buttons})

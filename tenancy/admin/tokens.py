@@ -1,0 +1,106 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+
+from tenancy import credentials
+from tenancy.admin.base import Action, ConsoleAdmin
+from tenancy.models import ApiToken
+from tenancy.models.tokens import SCOPES, Credential
+from tenancy.templatetags.console import badge
+from tenancy.tenants import get_tenant
+
+
+class IssueForm(forms.Form):
+    name = forms.CharField(max_length=100, help_text="Who or what will use it.")
+    days = forms.IntegerField(
+        label="Days until it expires",
+        min_value=1,
+        max_value=credentials.LONGEST_DAYS,
+        required=False,
+        help_text="Empty for never.",
+    )
+
+
+class TokenForm(IssueForm):
+    days = forms.IntegerField(
+        label="Days until it expires",
+        min_value=1,
+        max_value=credentials.LONGEST_DAYS,
+        initial=credentials.TOKEN_DAYS,
+    )
+    scopes = forms.MultipleChoiceField(
+        choices=lambda: [(scope, f"{scope}: {allows}") for scope, allows in SCOPES.items()],
+        widget=forms.CheckboxSelectMultiple,
+    )
+    tenant = forms.SlugField(required=False, help_text="Its slug. Empty for every tenant.")
+
+
+class Issue(Action):
+    """The secret is in the answer to the POST, and in no session, cookie or later page."""
+
+    secret = ""
+
+    def issue(self, given: dict[str, Any]) -> str:
+        raise NotImplementedError
+
+    def perform(self, form: IssueForm) -> None:
+        self.secret = self.issue(form.cleaned_data)
+
+    def form_valid(self, form: IssueForm) -> HttpResponse:
+        response = super().form_valid(form)
+        if not self.secret:
+            return response
+        self.template_name = "tenancy/secret.html"
+        return self.render_to_response(self.get_context_data())
+
+
+class CreateToken(Issue):
+    name, label, permission = "create", "Create a token", "tenancy.add_apitoken"
+    explanation = "A token lets a program call /api/v1/ or /metrics, as far as its scopes allow."
+    form_class = TokenForm
+
+    def issue(self, given: dict[str, Any]) -> str:
+        tenant = get_tenant(given["tenant"]) if given["tenant"] else None
+        return credentials.issue_token(
+            given["name"], given["scopes"], tenant, given["days"], self.actor
+        )[1]
+
+
+class Revoke(Action):
+    name, label, permission = "revoke", "Revoke", "tenancy.change_apitoken"
+    explanation = "Whatever uses it is refused from now on. This cannot be undone."
+    danger = True
+
+    @classmethod
+    def is_offered(cls, subject: Credential) -> bool:
+        return subject.state == "active"
+
+    def perform(self, form: forms.Form) -> Any:
+        credentials.revoke(self.subject, self.actor)
+        self.tell(f"Revoked {self.subject}")
+        return self.subject
+
+
+class CredentialAdmin(ConsoleAdmin):
+    page_template = "tenancy/credential.html"
+    list_display = ["__str__", "tenant", "state_badge", "expires_at", "created_by"]
+    list_select_related = ["tenant"]
+    search_fields = ["name", "hint", "tenant__slug"]
+
+    @admin.display(description="state")
+    def state_badge(self, credential: Credential) -> str:
+        return badge(credential.state)
+
+
+@admin.register(ApiToken)
+class ApiTokenAdmin(CredentialAdmin):
+    list_actions = [CreateToken]
+    page_actions = [Revoke]
+    when_empty = "No tokens yet."
+
+    def changelist_view(
+        self, request: HttpRequest, extra_context: dict[str, Any] | None = None
+    ) -> HttpResponse:
+        return super().changelist_view(request, {"title": "API tokens"})
