@@ -1,0 +1,36 @@
+# Prometheus alerting rules. List this file under `rule_files`.
+groups:
+  - name: xolo-resolver
+    rules:
+      - alert: XoloAuditRowsLost
+        expr: sum(increase(auditoria_perdidas_total[10m])) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: Payments were answered and their audit rows were lost.
+          description: The ERROR lines of the logger beneficios.audit give the cause.
+
+      - alert: XoloAuditQueueFilling
+        expr: auditoria_en_cola > 2000
+        for: 15s
+        labels:
+          severity: warning
+        annotations:
+          summary: The broker is not taking audit rows, and a full queue drops them.
+
+      - alert: XoloResolverSlow
+        expr: >
+          histogram_quantile(0.99, sum by (le) (rate(resolver_latencia_seconds_bucket[5m]))) > 0.02
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: More than 1% of payments take over 20 ms.
+
+      - alert: XoloConfigurationBehind
+        expr: max by (tenant) (configuracion_version) > min by (tenant) (configuracion_version)
+        for: 3m
+        labels:
+          severity: warning
+        annotations:
+          summary: A host serves an old configuration of {{ $labels.tenant }}.
