@@ -23,7 +23,10 @@ from tenancy.models import JournalEntry, KeptCopy, Server
 from tenancy.models.servers import TLS_OPTIONS
 from tenancy.validation import validate
 
-URL_FORMS = "Use postgres://user@host:port/postgres or sqlite:////absolute/folder."
+URL_FORMS = (
+    "Use postgres://user@host:port/postgres, mysql://user@host:port or sqlite:////absolute/folder."
+)
+SCHEMES = {"postgresql": "postgres", "mariadb": "mysql"}
 THIS_MACHINE = re.compile(r"localhost|127[.\d]+|::1|/.*")
 
 
@@ -49,7 +52,7 @@ def from_url(name: str, url: str) -> Server:
     mode = options.pop("mode", "")
     if options.keys() - TLS_OPTIONS:
         raise InvalidInput(f"the URL's only options are mode=schema, {', '.join(TLS_OPTIONS)}.")
-    engine = {"postgresql": "postgres"}.get(parts.scheme, parts.scheme) + (mode and f"_{mode}")
+    engine = SCHEMES.get(parts.scheme, parts.scheme) + (mode and f"_{mode}")
     if engine not in Server.Engines.values or (engine == Server.Engines.SQLITE and parts.netloc):
         raise InvalidInput(f"the URL is not of a kind that Xolo knows. {URL_FORMS}")
     return Server(
@@ -72,11 +75,14 @@ def complete_address(server: Server) -> None:
             )
         return
     if not (server.host and server.admin_user):
-        raise InvalidInput(f"a PostgreSQL server needs a host and an admin user. {URL_FORMS}")
+        raise InvalidInput(f"the server needs a host and an admin user. {URL_FORMS}")
     if server.engine == Server.Engines.POSTGRES_SCHEMA and not server.path:
         raise InvalidInput("name the database that the tenants' schemas share.")
-    server.port = server.port or 5432
-    server.path = server.path or "postgres"
+    if server.engine == Server.Engines.MYSQL:
+        # Its admin connects to no database.
+        server.port, server.path = server.port or 3306, ""
+    else:
+        server.port, server.path = server.port or 5432, server.path or "postgres"
     server.sslmode = server.sslmode or (
         "prefer" if THIS_MACHINE.fullmatch(server.host) else "require"
     )

@@ -12,6 +12,7 @@ from django.test import Client
 from tenancy import bus
 from tenancy.routing.directory import directory
 from tenancy.routing.pool import pool
+from tests.support.mysql_servers import chosen_server
 from tests.support.processes import Xolo
 from tests.support.servers import Postgres, Redis
 
@@ -50,6 +51,19 @@ def pg_newer():
     if not (programs := os.environ.get("XOLO_TEST_NEWER_POSTGRES")):
         pytest.skip("XOLO_TEST_NEWER_POSTGRES does not name a newer PostgreSQL's bin folder")
     with Postgres(Path(programs), fsync="off") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mysql_one():
+    with chosen_server(0, default_time_zone="-06:00") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mysql_two():
+    """Unlike the first in whatever a session inherits."""
+    with chosen_server(1, default_time_zone="+05:30", sql_mode="TRADITIONAL") as server:
         yield server
 
 

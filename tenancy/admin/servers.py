@@ -17,7 +17,8 @@ class Register(Action):
     name, label, permission = "register", "Register a server", "tenancy.add_server"
     explanation = (
         "Xolo connects before it saves. For PostgreSQL, give a superuser, or an admin with "
-        "CREATEDB and CREATEROLE. For SQLite, give only a name and a folder."
+        "CREATEDB and CREATEROLE. For MySQL or MariaDB, give an admin with every privilege, and "
+        "no database. For SQLite, give only a name and a folder."
     )
     submit = "Test and save"
     form_class = ServerForm

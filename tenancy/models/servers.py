@@ -30,6 +30,7 @@ class Server(models.Model):
     class Engines(models.TextChoices):
         POSTGRES = "postgres", "PostgreSQL"
         POSTGRES_SCHEMA = "postgres_schema", "PostgreSQL, a schema per tenant"
+        MYSQL = "mysql", "MySQL or MariaDB"
         SQLITE = "sqlite", "SQLite"
 
     class SslMode(models.TextChoices):

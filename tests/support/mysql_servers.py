@@ -19,6 +19,7 @@ QUICK = {
     "innodb_doublewrite": "0",
     "performance_schema": "0",
     "max_allowed_packet": "16M",
+    "local_infile": "0",
 }
 
 
@@ -156,3 +157,15 @@ class MySQL(MariaDB):
 
     def daemon(self) -> list[str]:
         return [str(self.programs / "mysqld"), *self.storage]
+
+
+def products() -> list[str]:
+    """What the servers "one" and "two" run."""
+    default = "mysql,mysql" if os.environ.get("XOLO_TEST_MYSQL") else "mariadb,mariadb"
+    return os.environ.get("XOLO_TEST_MYSQL_PAIR", default).split(",")
+
+
+def chosen_server(number: int, **settings: str) -> MariaDB:
+    if products()[number] == "mysql":
+        return MySQL(Path(os.environ["XOLO_TEST_MYSQL"]), **QUICK | settings)
+    return MariaDB(**QUICK | settings)

@@ -54,7 +54,7 @@ class Scene:
 
     def moved(self, to=None, **options):
         job = self.move(to, **options)
-        assert (job.state, job.error, job.problems) == ("succeeded", "", {})
+        assert (job.state, job.error, job.problems) == ("succeeded", "", {}), job.error
         return job
 
     def preflight(self):

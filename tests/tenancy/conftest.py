@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.mysql_site import MysqlSite
 from tests.support.scene import Scene
 from tests.support.sites import PostgresSite, SchemaSite, SqliteSite
 
@@ -12,6 +13,9 @@ def site_of(request, control, tmp_path, unique):
     def register(engine, name):
         if engine == "sqlite":
             return SqliteSite(name, tmp_path / name)
+        if engine == "mysql":
+            hosts.append(host := request.getfixturevalue(f"mysql_{name}"))
+            return MysqlSite(name, host)
         hosts.append(host := request.getfixturevalue(f"pg_{name}"))
         if engine == "schema":
             return SchemaSite(name, host, f"{unique}_{name}")
@@ -33,7 +37,7 @@ def sqlite_sites(site_of):
     return site_of("sqlite", "one"), site_of("sqlite", "two")
 
 
-@pytest.fixture(params=["postgres", "schema", "sqlite"])
+@pytest.fixture(params=["postgres", "schema", "mysql", "sqlite"])
 def sites(request, site_of):
     return site_of(request.param, "one"), site_of(request.param, "two")
 
@@ -52,3 +56,13 @@ def postgres(postgres_sites, unique):
 @pytest.fixture
 def sqlite(sqlite_sites, unique):
     return Scene(*sqlite_sites, unique)
+
+
+@pytest.fixture
+def mysql_sites(site_of):
+    return site_of("mysql", "one"), site_of("mysql", "two")
+
+
+@pytest.fixture
+def mysql(mysql_sites, unique):
+    return Scene(*mysql_sites, unique)

@@ -20,7 +20,7 @@ from tests.support.processes import ROOT
 from tests.support.scene import RebuildScene, recover_now
 from tests.support.shop.models import Customer, Order, Sample
 
-ENGINES = ["postgres", "sqlite"]
+ENGINES = ["postgres", "mysql", "sqlite"]
 DIRECTIONS = [*itertools.product(ENGINES, ENGINES), ("schema", "postgres"), ("sqlite", "schema")]
 SAMPLES = [
     {},

@@ -22,8 +22,8 @@ from tenancy.engines.postgres.connection import EXACT, LOADING, UNHINDERED, Serv
 from tenancy.engines.postgres.dump import Entry
 from tenancy.engines.postgres.inventory import read_inventory, read_owners
 from tenancy.engines.postgres.preflight import missing_tablespaces, usable_connections
-from tenancy.engines.postgres.workers import Crew
 from tenancy.engines.verification import Checksum, require_equal_rows, require_equal_schemas
+from tenancy.engines.workers import Crew
 
 # Stands for the large objects in a list of tables.
 LARGE_OBJECTS = Table(large_objects.LABEL, "", (), 0, 0)

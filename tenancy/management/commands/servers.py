@@ -6,7 +6,10 @@ from tenancy.forgetting import forget_server
 from tenancy.management.base import XoloCommand, add_password_env, password_from
 from tenancy.models import Server
 
-URL_HELP = "postgres://user@host:port/postgres[?sslmode=...] or sqlite:////absolute/folder"
+URL_HELP = (
+    "postgres://user@host:port/postgres[?sslmode=...], mysql://user@host:port[?sslmode=...] "
+    "or sqlite:////absolute/folder"
+)
 
 
 def describe(server: Server) -> dict[str, object]:

@@ -1,0 +1,243 @@
+"""Copying a fenced database: tables, rows in parallel, indexes, and then whatever runs code."""
+
+import threading
+from collections import Counter
+from concurrent.futures import Future
+from functools import partial
+
+from tenancy.engines.base import Artifact, Clone, CloneRequest, Observer, TableProgress
+from tenancy.engines.mysql import (
+    catalog,
+    grants,
+    ledger,
+    pieces,
+    privileges,
+    provision,
+    restore,
+    roles,
+    sequences,
+    transfer,
+)
+from tenancy.engines.mysql.checksum import checksum
+from tenancy.engines.mysql.connection import A_YEAR, Server, Session, ident, literal
+from tenancy.engines.mysql.dialect import Dialect
+from tenancy.engines.mysql.dump import Definition
+from tenancy.engines.mysql.inventory import read_inventory
+from tenancy.engines.mysql.pieces import Piece
+from tenancy.engines.mysql.witness import Witness
+from tenancy.engines.verification import Checksum, require_equal_rows, require_equal_schemas, some
+from tenancy.engines.workers import Crew
+from tenancy.errors import VerificationFailed
+
+# Each is set only where the server has it on: some take a privilege.
+HINDRANCES = (
+    "foreign_key_checks",
+    "check_constraint_checks",
+    "innodb_strict_mode",
+    "sql_generate_invisible_primary_key",
+)
+SEQUENCE_ATTEMPTS = 3
+
+
+class MysqlClone(Clone):
+    def __init__(
+        self,
+        source: Server,
+        target: Server,
+        fenced: Artifact,
+        request: CloneRequest,
+        observer: Observer,
+    ) -> None:
+        self.source, self.target = source, target
+        self.fence, self.request, self.observer = fenced, request, observer
+        self.name = request.database
+        self.progress: dict[str, TableProgress] = {}
+        self.source_sums: dict[Piece, Checksum] = {}
+        # For the large tables: clauses of ALTER TABLE that wait until the rows are in.
+        self.indexes: dict[str, list[str]] = {}
+        self.foreign_keys: dict[str, list[str]] = {}
+        self.counting = threading.Lock()
+        self.crew = Crew(2 * request.parallelism, self._tick)
+
+    def read_source(self) -> None:
+        self.readers = self._connect(self.source)
+        reader = self.readers[0]
+        self.witness = Witness(self.source, self.fence, reader)
+        self.dialect = Dialect(self.source, self.target)
+        self.definitions = [self.dialect.translate(each) for each in self.witness.definitions]
+        self.collation = self.dialect.collation(self.witness.database.default_collation_name)
+        self.tables = [table for table in self.witness.tables if table.holds_rows]
+        self.large = {table.name: table for table in self.tables if pieces.is_large(reader, table)}
+        self.pieces = [
+            *(piece for table in self.large.values() for piece in pieces.cut(reader, table)),
+            *(Piece(table) for table in self.tables if table.name not in self.large),
+        ]
+        self.progress = {each.name: TableProgress(each.name, each.estimate) for each in self.tables}
+
+    def create_target(self) -> None:
+        definers = {each.definer for each in self.definitions if each.definer}
+        self.plan = roles.plan_roles(self.source, self.target, definers, self.request)
+        roles.create_missing(self.source, self.target, self.plan, self.request.login)
+        provision.create(self.target, self.name, self._database_options())
+        self.writers = self._connect(self.target)
+        settings = {name: 0 for name in HINDRANCES if self.target.settings.get(name) == "ON"}
+        if "innodb_strict_mode" in settings and not self._may_relax_innodb():
+            del settings["innodb_strict_mode"]
+        if any(table.period for table in self.tables):
+            settings["system_versioning_insert_history"] = 1
+        for writer in self.writers:
+            writer.set(settings | {"unique_checks": 1, "innodb_lock_wait_timeout": A_YEAR})
+
+    def copy_schema(self) -> None:
+        references = catalog.read_references(self.readers[0], self.name) if self.large else []
+        tables = []
+        for definition in self._of_kind("TABLE"):
+            name = definition.name
+            if name in self.large and restore.can_index_later(
+                self.large[name], definition, references
+            ):
+                definition, self.indexes[name], self.foreign_keys[name] = restore.without_indexes(
+                    definition
+                )
+            tables.append(definition)
+        self.crew.run(self.writers, self._of_kind("SEQUENCE"), restore.create)
+        self.crew.run(self.writers, tables, restore.create)
+
+    def copy_rows(self) -> None:
+        self.unfinished = Counter(piece.table.name for piece in self.pieces)
+        self.with_wide_rows: list[Piece] = []
+        pairs = list(zip(self.readers, self.writers, strict=True))
+        self.crew.run(pairs, self.pieces, self._copy_narrow_rows)
+        # On one pair of sessions, so that memory holds one huge row at a time.
+        self.crew.run(pairs[:1], self.with_wide_rows, self._copy_wide_rows)
+        # The source has nothing else to do while the target builds what is left.
+        self.summing = self._start_checksums(self.readers, self.source_sums)
+        self.crew.run(self.writers[:1], [None], self._finish_schema)
+        grants.give(self.target, self.name, self.plan.grants)
+        paused = ledger.recall(self.source, self.fence.token, "event")
+        ledger.remember(self.target, "event", paused)
+
+    def copy_sequences(self) -> int:
+        self.crew.finish(self.summing)
+        names = [each.name for each in self._of_kind("SEQUENCE")]
+        self.sequences = sequences.copy_sequences(self.readers[0], self.writers[0], names)
+        return len(names) + sum(column.counts for each in self.tables for column in each.columns)
+
+    def verify(self) -> dict[str, int]:
+        target_sums: dict[Piece, Checksum] = {}
+        schemas: dict[Session, dict[str, object]] = {}
+
+        def read_schema(session: Session, _: object) -> None:
+            schemas[session] = read_inventory(session, self.name, self.dialect)
+
+        reader, writer = self.readers[0], self.writers[0]
+        reading = self.crew.start([reader], [None], read_schema)
+        self.crew.finish(self._start_checksums(self.writers, target_sums))
+        copied = by_table(target_sums)
+        require_equal_rows(by_table(self.source_sums), copied)
+        self.crew.finish(reading + self.crew.start([writer], [None], read_schema))
+        arrived = sequences.read_sequences(writer, self.sequences)
+        require_equal_schemas(
+            schemas[reader] | sequences.as_inventory(self.sequences),
+            schemas[writer] | sequences.as_inventory(arrived),
+        )
+        if lost := self.plan.grants - grants.read(self.target, self.name):
+            names = {f"{grant.privilege} for {grant.account}" for grant in lost}
+            raise VerificationFailed(f"the copy lacks some privileges: {some(names)}.")
+        self.rows = {table.name: copied[table.name].rows for table in self.tables}
+        return self.rows
+
+    def publish(self) -> None:
+        provision.publish(self.target, self.name, self.tables, self.request.login)
+        self.witness.require_unchanged(self.rows)
+        self._catch_up_with_sequences()
+
+    def close(self) -> None:
+        # A session may be closed only once no thread is using it.
+        self.source.interrupt()
+        self.target.interrupt()
+        self.crew.close()
+
+    def _connect(self, server: Server) -> list[Session]:
+        return [server.connect(self.name) for _ in range(self.request.parallelism)]
+
+    def _tick(self) -> None:
+        self.observer.tick(self.progress.values())
+
+    def _of_kind(self, *kinds: str) -> list[Definition]:
+        return [each for each in self.definitions if each.kind in kinds]
+
+    def _database_options(self) -> str:
+        database, options = self.witness.database, f"COLLATE {ident(self.collation)}"
+        if self.target.is_mariadb and (comment := getattr(database, "schema_comment", "")):
+            options += f" COMMENT {literal(comment)}"
+        if not self.target.is_mariadb and getattr(database, "default_encryption", "") == "YES":
+            options += " ENCRYPTION 'Y'"
+        return options
+
+    def _may_relax_innodb(self) -> bool:
+        return self.target.is_mariadb or privileges.Held(self.target).has_any(
+            "SUPER", "SESSION_VARIABLES_ADMIN", "SYSTEM_VARIABLES_ADMIN"
+        )
+
+    def _count(self, table: str, rows: int) -> None:
+        with self.counting:
+            self.progress[table].rows += rows
+
+    def _copy_narrow_rows(self, pair: tuple[Session, Session], piece: Piece) -> None:
+        name = piece.table.name
+        self.progress[name].state = "copying"
+        if transfer.copy_narrow_rows(*pair, piece, partial(self._count, name)):
+            self.with_wide_rows.append(piece)
+        else:
+            self._finish_piece(pair[1], name)
+
+    def _copy_wide_rows(self, pair: tuple[Session, Session], piece: Piece) -> None:
+        transfer.copy_wide_rows(*pair, piece, partial(self._count, piece.table.name))
+        self._finish_piece(pair[1], piece.table.name)
+
+    def _finish_piece(self, writer: Session, table: str) -> None:
+        with self.counting:
+            self.unfinished[table] -= 1
+            if self.unfinished[table]:
+                return
+        self.progress[table].state = "copied"
+        self._index(writer, table)
+
+    def _index(self, writer: Session, table: str) -> None:
+        restore.add(writer, table, self.indexes.pop(table, []))
+        writer.run(f"ANALYZE TABLE {ident(table)}")
+
+    def _finish_schema(self, writer: Session, _: object) -> None:
+        for table, clauses in self.foreign_keys.items():
+            restore.add(writer, table, clauses)
+        routines = self._of_kind("FUNCTION", "PROCEDURE", "PACKAGE", "PACKAGE BODY")
+        restore.create_code(writer, self.name, self.collation, routines)
+        restore.create_views(writer, self._of_kind("VIEW"))
+        # The fence disabled the events, and so they arrive. They start after the switch.
+        restore.create_code(writer, self.name, self.collation, self._of_kind("TRIGGER", "EVENT"))
+
+    def _start_checksums(
+        self, sessions: list[Session], into: dict[Piece, Checksum]
+    ) -> list[Future[None]]:
+        def measure(session: Session, piece: Piece) -> None:
+            into[piece] = checksum(session, piece)
+
+        return self.crew.start(sessions, self.pieces, measure)
+
+    def _catch_up_with_sequences(self) -> None:
+        """No value may be given out twice."""
+        reader, writer = self.readers[0], self.writers[0]
+        for _ in range(SEQUENCE_ATTEMPTS):
+            if not (used := sequences.used_since(reader, self.sequences)):
+                return
+            self.sequences |= sequences.copy_sequences(reader, writer, used)
+        raise sequences.in_use(used)
+
+
+def by_table(sums: dict[Piece, Checksum]) -> dict[str, Checksum]:
+    totals: dict[str, Checksum] = {}
+    for piece, part in sums.items():
+        rows, digest = totals.get(piece.table.name, (0, 0))
+        totals[piece.table.name] = Checksum(rows + part.rows, digest + part.digest)
+    return totals
