@@ -1,4 +1,4 @@
-"""The audit table in a tenant's database. Only SQL that Django writes for every engine."""
+"""The audit table in a tenant's database. Django writes the SQL, for every engine."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -21,6 +21,8 @@ from beneficios.rules.choice import Answer
 TABLE = Decision._meta.db_table
 ROWS_PER_QUERY = 500
 ROWS_PER_PRUNE = 5000
+# An adopted MySQL database may default to no transactions, to Latin-1, and to ignoring case.
+TABLE_OPTIONS = {"mysql": " ENGINE InnoDB CHARACTER SET utf8mb4 COLLATE utf8mb4_bin"}
 
 _decode_answer = msgspec.json.Decoder(Answer).decode
 
@@ -37,7 +39,7 @@ def ensure(alias: str) -> bool:
     # Not entered: on SQLite, leaving a schema editor checks every foreign key of the tenant's.
     editor = connection.schema_editor()
     editor.deferred_sql = []
-    statements = [editor.table_sql(Decision)[0]]
+    statements = [editor.table_sql(Decision)[0] + TABLE_OPTIONS.get(connection.vendor, "")]
     statements += [str(index.create_sql(Decision, editor)) for index in Decision._meta.indexes]
     with transaction.atomic(alias, savepoint=False), connection.cursor() as cursor:
         for statement in statements:

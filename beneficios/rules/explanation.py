@@ -1,5 +1,6 @@
 """Why each benefit won, lost or did not match. It asks the index that the resolver asks."""
 
+from datetime import time
 from typing import Literal, NamedTuple
 
 from beneficios.rules import choice, money
@@ -29,9 +30,15 @@ def method_text(method: PaymentMethod) -> str:
     return " + ".join(f"{name}={value}" for name, value in parts if value)
 
 
+def value_text(value: object) -> str:
+    if isinstance(value, time):
+        return value.isoformat("seconds" if value.second else "minutes")
+    return str(value)
+
+
 def bounds(start: object, start_word: str, end: object, end_word: str) -> str:
     given = ((start_word, start), (end_word, end))
-    return " ".join(f"{word} {value}" for word, value in given if value is not None)
+    return " ".join(f"{word} {value_text(value)}" for word, value in given if value is not None)
 
 
 def unmet(condition: str, benefit: Benefit, payment: Payment) -> str:

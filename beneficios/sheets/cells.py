@@ -6,7 +6,7 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
 from beneficios.rules import money
-from beneficios.rules.explanation import method_text
+from beneficios.rules.explanation import method_text, value_text
 from beneficios.rules.records import AMOUNTS, LINKS, WEEKDAYS, PaymentMethod
 from beneficios.sheets import vocabulary
 from beneficios.sheets.grids import Cell, Percentage, Unusable
@@ -176,9 +176,7 @@ def write(value: object) -> str:
         return "yes" if value else "no"
     if isinstance(value, PaymentMethod):
         return method_text(value)
-    if isinstance(value, time):
-        return value.isoformat("seconds" if value.second else "minutes")
     if isinstance(value, Decimal) and value.as_tuple().exponent == -3:
         # 1.125 could be a thousand and more. 1.1250 cannot.
         return f"{value}0"
-    return str(value)
+    return value_text(value)

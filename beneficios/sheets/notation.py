@@ -84,6 +84,9 @@ class Notation:
             self._orders_seen.update(readings)
 
     def number(self, text: str, is_percent: bool = False) -> Decimal:
+        if re.fullmatch(r"[\d.,]+E[+-]?\d+", text, re.I):
+            # A spreadsheet that writes 1,23E+07 has dropped the other digits.
+            raise ValueError(f'"{text}" may have been rounded. Write every digit of it.')
         readings = number_readings(text)
         if self.decimal_mark:
             if self.decimal_mark not in readings:

@@ -155,6 +155,7 @@ BAD_FILES = {
     'column F (cap_per_paymnt): is not a column of benefits. Did you mean "cap_per_payment"?': (
         lambda: f"{HEADER},cap_per_paymnt\n"
     ),
+    '"1,23E+07" may have been rounded': lambda: "code;cap_per_payment\ndiez;1,23E+07",
     "is a second column for percent": lambda: f"{HEADER},Porcentaje\n",
     "row 2, column F: has no header": lambda: f"{HEADER}\nx,X,discount,ARS,12,5",
     "row 3, column A (code): repeats the code of row 2": (
