@@ -16,6 +16,9 @@ class Settings:
     TENANT_APPS: Sequence[str] = ()
     # Another tool's migrations, run without a shell.
     TENANT_MIGRATE_COMMAND: str = ""
+    # Run after each switch, before the tenant reopens.
+    AFTER_SWITCH_COMMAND: str = ""
+    AFTER_SWITCH_SECONDS: float = 60
     TENANT_DOMAIN: str = ""
     TENANT_HEADER: str = "X-Tenant"
     RETRY_AFTER_SECONDS: int = 5

@@ -78,6 +78,10 @@ class MigrationsFailed(XoloError):
     code = "TENANCY_MIGRATIONS_FAILED"
 
 
+class CommandFailed(XoloError):
+    code = "TENANCY_COMMAND_FAILED"
+
+
 class SecretUnreadable(XoloError):
     code = "TENANCY_SECRET_UNREADABLE"
 

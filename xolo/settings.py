@@ -23,6 +23,8 @@ XOLO_STORAGE_AUTO_MIGRATE = env.flag("XOLO_STORAGE_AUTO_MIGRATE", True)
 XOLO_CELERY_APP = "xolo.celery.app"
 XOLO_EMBEDDED = not env.text("XOLO_DATABASE_URL")
 XOLO_TENANT_MIGRATE_COMMAND = env.text("XOLO_TENANT_MIGRATE_COMMAND")
+XOLO_AFTER_SWITCH_COMMAND = env.text("XOLO_AFTER_SWITCH_COMMAND")
+XOLO_AFTER_SWITCH_SECONDS = env.seconds("XOLO_AFTER_SWITCH_SECONDS", 60, least=1)
 _tenant_apps = env.words("XOLO_TENANT_APPS")
 XOLO_TENANT_APPS = [name.rpartition(".")[2] for name in _tenant_apps]
 

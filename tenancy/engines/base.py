@@ -212,6 +212,10 @@ class Engine(ABC):
     def migration_url(self, database: str, login: Login) -> str:
         """The same for another tool. It holds the password."""
 
+    def connection_url(self, database: str, login: Login) -> str:
+        """The same for an application. It contacts no server."""
+        return self.migration_url(database, login)
+
     @abstractmethod
     def database_name(self, slug: str) -> str: ...
 

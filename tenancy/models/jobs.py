@@ -88,7 +88,12 @@ class Job(models.Model):
                 "server is gone for good, run `servers forget`."
             )
         advice = []
-        if "activate" in self.problems:
+        if "after_switch" in self.problems:
+            advice.append(
+                "The tenant has moved but XOLO_AFTER_SWITCH_COMMAND failed, so it was left in "
+                "maintenance and its source was kept. Do what the command does, then activate it."
+            )
+        elif "activate" in self.problems:
             advice.append("The tenant has moved but was left in maintenance. Activate it.")
         elif "unfence" in self.settling:
             advice.append("It was rolled back: the tenant is as it was, where it was.")

@@ -13,7 +13,7 @@ from tenancy.jobs import journal, queue
 from tenancy.jobs.kinds import JobKind, register
 from tenancy.models import Job, Server, Tenant
 from tenancy.models.tenants import DEFAULT_MESSAGE
-from tenancy.moves import methods, preflight
+from tenancy.moves import after_switch, methods, preflight
 from tenancy.moves.options import MoveOptions
 from tenancy.servers import take_slot
 from tenancy.tenants import lock_free_tenant, write_status
@@ -45,7 +45,7 @@ class Move(JobKind):
     operation = "database.move"
     failure = MoveFailed
     refusals = (PreflightFailed,)
-    left_to_the_operator = frozenset({"activate"})
+    left_to_the_operator = frozenset({"activate", after_switch.STEP})
 
     def perform(self) -> None:
         run, job, tenant = self.run, self.job, self.run.tenant
@@ -100,12 +100,13 @@ class Move(JobKind):
         changed = partial(bus.publish, bus.TENANT_CHANGED, self.job.tenant_slug)
         attempt("invalidate", "Telling every process where the tenant lives.", changed)
         attempt("keep_target", "Opening the target.", partial(journal.keep_created, run))
-        if "activate" not in self.job.settling:
+        if "activate" not in self.job.settling and after_switch.succeeds(run):
             attempt("activate", f"Returning the tenant to {self.job.previous_status}.", self.reopen)
         attempt(
             "publish", "Publishing database.moved, so that old connections close.", self.announce
         )
-        if self.job.options["drop_source"]:
+        # While clients may still use the old address, it must refuse them and not be free to take.
+        if self.job.options["drop_source"] and after_switch.STEP not in self.job.problems:
             attempt("drop_source", "Dropping the source.", self.drop_source)
         else:
             attempt("keep_source", "Keeping the source, fenced.", partial(journal.keep_fences, run))

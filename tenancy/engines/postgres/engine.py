@@ -117,7 +117,12 @@ class PostgresEngine(Engine):
         }
 
     def migration_url(self, database: str, login: Login) -> str:
-        settings = self.migration_settings(database, login)
+        return self._url(self.migration_settings(database, login), login)
+
+    def connection_url(self, database: str, login: Login) -> str:
+        return self._url(self.connection_settings(database, login), login)
+
+    def _url(self, settings: dict[str, Any], login: Login) -> str:
         return self.address.url("postgresql", settings["NAME"], login, settings["OPTIONS"])
 
     def database_name(self, slug: str) -> str:

@@ -90,6 +90,10 @@ class SqliteEngine(Engine):
     def migration_url(self, database: str, login: Login) -> str:
         return f"sqlite:///{self.server.path(database)}"
 
+    def connection_url(self, database: str, login: Login) -> str:
+        # The folder need not be mounted on the host that is asked.
+        return f"sqlite:///{self.server.folder / database}"
+
     def database_name(self, slug: str) -> str:
         return f"{slug}.sqlite3"
 
