@@ -21,6 +21,15 @@ class Refused(MigratorError):
     code = "MIGRATOR_REFUSED"
 
 
+class MysqlRefused(Refused):
+    def __init__(self) -> None:
+        super().__init__(
+            "MySQL and MariaDB databases cannot be converted: they commit every change of schema "
+            "at once and cannot roll it back, so a failure would leave one half converted. Move "
+            "it to PostgreSQL first, with `move_tenant --rebuild`."
+        )
+
+
 class NotVerified(MigratorError):
     code = "MIGRATOR_VERIFICATION_FAILED"
 

@@ -17,7 +17,7 @@ from migrator.models import Plan
 from migrator.profiles import load_profile
 from migrator.stores.base import Store
 from migrator.stores.catalog import literal
-from migrator.stores.tenant import open_tenant
+from migrator.stores.tenant import open_tenant, require_convertible
 from tenancy.jobs import queue
 from tenancy.models import Job, Tenant
 from tenancy.tenants import lock_free_tenant, note
@@ -26,6 +26,7 @@ from tenancy.tenants import lock_free_tenant, note
 @contextmanager
 def tenant_store(tenant: Tenant) -> Iterator[Store]:
     """For reading, outside any job."""
+    require_convertible(tenant.home.engine)
     with tenant.home.open() as engine, open_tenant(engine, tenant.database, tenant.login) as store:
         yield store
 
@@ -41,6 +42,7 @@ def lock_draft(plan: Plan) -> Plan:
 
 def start_job(kind: type[PlanJob], plan: Plan, actor: str, **options: bool) -> Job:
     tenant = plan.tenant
+    require_convertible(tenant.home.engine)
     plan.job = queue.create(
         kind, tenant, actor, source=tenant.home, options={"plan": plan.pk, **options}
     )

@@ -15,6 +15,7 @@ from migrator.profiles import Profile
 from migrator.stores.base import Store
 from migrator.stores.catalog import Link, Table
 from migrator.stores.change import CHANGES, Change
+from tenancy.engines.verification import some
 
 
 def tally(store: Store, link: Link) -> Iterator[tuple[str, int]]:
@@ -180,6 +181,8 @@ def diagnose(
             if plan and history.converted:
                 issues.append(f"history: {NO_CHECKPOINT}")
             issues += store.obstacles(examination.tables)
+            if issues and not all(table.readable for table in examination.tables):
+                raise Refused(f"{some(issues, 3, ' | ')}.")
             examination.check_mapping(plan, refresh)
             # A faulty mapping would only be reported again, as constraints that it breaks.
             can_rehearse = not examination.report().issues

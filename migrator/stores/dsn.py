@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote, urlsplit
 
-from migrator.errors import StoreError
+from migrator.errors import MysqlRefused, StoreError
 from migrator.stores.base import Store
 
 VARIABLE = "XOLO_STORAGE_DATABASE_DSN"
 POSTGRES = re.compile(r"^postgres(ql)?://|(^|\s)(host|dbname|postgres)=")
+# A URL, or the form of Go's driver.
+MYSQL = re.compile(r"^(jdbc:)?(mysql|mariadb)[\w+]*://|@(tcp|unix)\(", re.IGNORECASE)
 # Taken for a path, one of these would become a new file with a password in its name.
-NOT_A_PATH = re.compile(r"^(?!file:)[\w+]+://|password=|:memory:")
+NOT_A_PATH = re.compile(r"^(?!file:)[\w+]+://|password=|:memory:", re.IGNORECASE)
 # The two ways in which the gateway's SQLite drivers take it.
 BUSY_TIMEOUT = re.compile(r"busy_timeout[=(](\d{1,9})")
 
@@ -31,6 +33,8 @@ def open_store(dsn: str, if_missing: IfMissing = "refuse") -> Store:
         from migrator.stores.postgres.store import PostgresStore
 
         return PostgresStore.connect(dsn)
+    if MYSQL.search(dsn):
+        raise MysqlRefused
     if NOT_A_PATH.search(dsn):
         raise StoreError(
             f"{VARIABLE} is neither a SQLite path or file: URI, nor a PostgreSQL DSN, which starts "

@@ -13,6 +13,12 @@ LOCK_KEY = 867530902
 USER_RELATIONS = """
     pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     AND n.nspname <> 'information_schema' AND NOT starts_with(n.nspname, 'pg_')"""
+# Of those, the ones that are not a neighbour's, where the tenant is one schema among many.
+OURS = "coalesce(current_setting('xolo.schema', true), '') IN ('', n.nspname)"
+# A neighbour's table matters only if a foreign key ties it to one of ours.
+RELEVANT = f"""({OURS} OR c.oid IN (
+    SELECT unnest(ARRAY[conrelid, confrelid]) FROM {USER_RELATIONS}
+    JOIN pg_constraint ON c.oid IN (conrelid, confrelid) WHERE contype = 'f' AND {OURS}))"""
 # The tables named in $1, with their partitions and heirs.
 TREE = """
     WITH RECURSIVE tree (oid, depth) AS (
@@ -35,7 +41,8 @@ def read_columns(session: Session) -> dict[int, dict[int, Column]]:
                 attgenerated <> ''
             FROM {USER_RELATIONS} JOIN pg_attribute ON attrelid = c.oid
             JOIN pg_type t ON t.oid = atttypid
-            WHERE relkind IN ('r', 'p') AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
+            WHERE relkind IN ('r', 'p') AND attnum > 0 AND NOT attisdropped AND {RELEVANT}
+            ORDER BY attnum"""
     ):
         columns[table][number] = Column(*fields)
     return columns
@@ -47,8 +54,9 @@ def read_catalog(session: Session) -> Catalog:
         f"""SELECT c.oid, nspname, relname, nspname = current_schema(),
                 relkind = 'p' OR relhassubclass,
                 has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
-                    AND NOT row_security_active(c.oid)
-            FROM {USER_RELATIONS} WHERE relkind IN ('r', 'p') ORDER BY nspname, relname"""
+                    AND NOT row_security_active(c.oid) AND {OURS}
+            FROM {USER_RELATIONS} WHERE relkind IN ('r', 'p') AND {RELEVANT}
+            ORDER BY nspname, relname"""
     ):
         sql = f"{ident(schema)}.{ident(name)}"
         tables[oid] = Table(
@@ -72,7 +80,7 @@ def read_catalog(session: Session) -> Catalog:
             """SELECT conname, conrelid, confrelid, conkey, confkey FROM pg_constraint
                WHERE contype = 'f' AND conparentid = 0 ORDER BY oid"""
         )
-        if child in tables
+        if child in tables and parent in tables
     ]
     return Catalog({table.name: table for table in tables.values()}, keys)
 
@@ -81,8 +89,8 @@ def is_empty(session: Session) -> bool:
     """What an extension brought does not count: a host may install some in every database."""
     return not session.execute(
         f"""SELECT FROM {USER_RELATIONS} WHERE relkind IN ('r', 'p', 'v', 'm', 'f', 'S')
-            AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass
-                            AND objid = c.oid AND deptype = 'e') LIMIT 1"""
+            AND {OURS} AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass
+                                       AND objid = c.oid AND deptype = 'e') LIMIT 1"""
     ).rowcount
 
 
@@ -112,6 +120,12 @@ def obstacles(session: Session, tables: Collection[Table]) -> list[str]:
             SELECT format('permission: %s: role %s does not own it; connect as %s',
                           oid::regclass, current_user, relowner::regrole)
             FROM tree JOIN pg_class USING (oid) WHERE NOT pg_has_role(relowner, 'USAGE')
+            UNION SELECT format('permission: %s: row-level security hides rows from role %s; '
+                                'connect as one with BYPASSRLS', oid::regclass, current_user)
+            FROM tree WHERE row_security_active(oid)
+            UNION SELECT format('neighbour: %s: it is outside the tenant''s schema, and would have '
+                                'to change too; untie it from the tenant''s tables', c.oid::regclass)
+            FROM {USER_RELATIONS} JOIN tree ON tree.oid = c.oid WHERE NOT {OURS}
             UNION SELECT format('permission: schema %s: role %s cannot create in it; grant CREATE',
                                 current_schema(), current_user)
             WHERE NOT has_schema_privilege(current_schema(), 'CREATE')

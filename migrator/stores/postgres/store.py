@@ -67,6 +67,7 @@ class PostgresStore(Store):
         "now": "now()",
     }
     bytewise = 'CAST({} AS text) COLLATE "C"'
+    migration_lock = str(catalog.LOCK_KEY)
 
     def __init__(self, session: catalog.Session) -> None:
         """The connection must be in autocommit mode."""
@@ -129,7 +130,7 @@ class PostgresStore(Store):
         # Read committed, so that we see what the process that held the lock has done.
         return self._transaction(
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL IMMEDIATE; "
-            f"SELECT pg_advisory_xact_lock({catalog.LOCK_KEY})"
+            f"SELECT pg_advisory_xact_lock({self.migration_lock})"
         )
 
     def commit(self) -> None:

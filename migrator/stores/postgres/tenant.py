@@ -1,28 +1,34 @@
 """A tenant's database. Behind its fence it has a name that only the job knows."""
 
-from migrator.stores.postgres.catalog import USER_RELATIONS
+from collections.abc import Mapping
+
+from migrator.stores.postgres.catalog import OURS, USER_RELATIONS, Session
 from migrator.stores.postgres.store import PostgresStore
 from tenancy.engines.base import Artifact, Login
-from tenancy.engines.postgres.connection import UNHINDERED
+from tenancy.engines.postgres.connection import UNHINDERED, Server
 from tenancy.engines.postgres.engine import PostgresEngine
 from tenancy.engines.postgres.fence import fenced_name
 
-OWNS_EVERY_TABLE = f"""SELECT bool_and(pg_has_role(relowner, 'USAGE')) FROM {USER_RELATIONS}
-                       WHERE relkind IN ('r', 'p')"""
+IS_ENOUGH = f"""SELECT bool_and(pg_has_role(relowner, 'USAGE') AND NOT row_security_active(c.oid))
+                       AND has_database_privilege(current_database(), 'TEMPORARY')
+                FROM {USER_RELATIONS} WHERE relkind IN ('r', 'p') AND {OURS}"""
+
+
+def connect(server: Server, database: str, login: Login, settings: Mapping[str, str]) -> Session:
+    # As the tenant where that is enough: it has the application's search path, and the functions
+    # in its constraints do not get to run as the admin.
+    if login.password is not None:
+        session = server.connect(database, settings=settings, login=login)
+        if session.value(IS_ENOUGH):
+            return session.connection
+        session.close()
+    return server.connect(database, settings=settings).connection
 
 
 def open_tenant(
     engine: PostgresEngine, database: str, login: Login, fence: Artifact | None
 ) -> PostgresStore:
-    server = engine.server
     if fence:
         database = fenced_name(fence)
-        server.allow_connections(database, True)
-    # As the tenant where that is enough: it has the application's search path, and the functions
-    # in its constraints do not get to run as the admin.
-    if login.password is not None:
-        session = server.connect(database, settings=UNHINDERED, login=login)
-        if session.value(OWNS_EVERY_TABLE):
-            return PostgresStore(session.connection)
-        session.close()
-    return PostgresStore(server.connect(database, settings=UNHINDERED).connection)
+        engine.server.allow_connections(database, True)
+    return PostgresStore(connect(engine.server, database, login, UNHINDERED))

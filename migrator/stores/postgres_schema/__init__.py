@@ -1,0 +1,1 @@
+"""One schema of a PostgreSQL database that other tenants share."""
