@@ -50,6 +50,8 @@ def open_store(dsn: str, if_missing: IfMissing = "refuse") -> Store:
     given = BUSY_TIMEOUT.search(options)
     timeout = int(given[1]) if given else BUSY_TIMEOUT_MS
     path = Path(name).absolute()
+    if os.path.isdir(path):  # noqa: PTH112
+        raise StoreError(f"{path} is a folder. Set {VARIABLE} to the SQLite file in it.")
     if if_missing == "create" or os.path.exists(path):  # noqa: PTH110  Path's raises on a bad name.
         return SqliteStore(path, timeout, create=if_missing == "create")
     if if_missing == "pretend":

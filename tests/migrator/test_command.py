@@ -166,3 +166,7 @@ def test_no_error_repeats_a_password(pg_one):
         with pytest.raises(StoreError, match=cause) as refused:
             open_store(dsn, "create")
         assert "s3cret" not in repr([refused.value, refused.value.__context__])
+
+
+def test_a_folder_is_not_taken_for_a_failing_disk(migrate, tmp_path):
+    assert "is a folder" in migrate(str(tmp_path), "diagnose", status=1).stderr

@@ -325,3 +325,16 @@ def test_41_statements_on_events_do_not_grow_with_users_and_one_writes(db, monke
     db.add_all("users", [{}] * 1000)
     assert len(on_events()) == len(few)
     assert sum("UPDATE " in each or "INSERT INTO" in each for each in few) == 1
+
+
+def test_rows_that_a_policy_hides_are_named_and_never_skipped(postgres, unique):
+    postgres.script(
+        f"""CREATE ROLE {unique} LOGIN PASSWORD 'pw'; GRANT ALL ON SCHEMA public TO {unique};
+            GRANT ALL ON ALL TABLES IN SCHEMA public TO {unique};
+            ALTER TABLE events OWNER TO {unique}, ENABLE ROW LEVEL SECURITY,
+                FORCE ROW LEVEL SECURITY"""
+    )
+    postgres.dsn = postgres.server.url(f"{unique}:pw", postgres.name)
+    with postgres.open() as store, store.reading():
+        lines = store.obstacles([store.catalog().tables["events"]])
+    assert [line[:45] for line in lines] == ["permission: events: row-level security hides "]

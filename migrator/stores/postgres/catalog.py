@@ -124,7 +124,7 @@ def obstacles(session: Session, tables: Collection[Table]) -> list[str]:
                                 'connect as one with BYPASSRLS', oid::regclass, current_user)
             FROM tree WHERE row_security_active(oid)
             UNION SELECT format('neighbour: %s: it is outside the tenant''s schema, and would have '
-                                'to change too; untie it from the tenant''s tables', c.oid::regclass)
+                                'to change too; untie it from the tenant', c.oid::regclass)
             FROM {USER_RELATIONS} JOIN tree ON tree.oid = c.oid WHERE NOT {OURS}
             UNION SELECT format('permission: schema %s: role %s cannot create in it; grant CREATE',
                                 current_schema(), current_user)
