@@ -74,10 +74,18 @@ class Production(Stack):
 
 
 @pytest.fixture(scope="module")
-def stack():
+def shared_stack():
     with Production(**SETTINGS) as started:
         started.start()
         yield started
+
+
+@pytest.fixture
+def stack(shared_stack):
+    """A test that needs other settings stops `serve` as it ends."""
+    if shared_stack.server.popen.poll() is not None:
+        shared_stack.serve(workers=2)
+    return shared_stack
 
 
 @pytest.fixture
@@ -281,4 +289,3 @@ def test_ac18_with_the_database_stopped_past_the_bound_answers_go_on_and_losses_
         stack.assert_accounts()
     assert "ERROR" in stack.server.stderr
     stack.stop()
-    stack.serve(workers=2)
