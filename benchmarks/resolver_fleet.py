@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import resolver_workload as workload
-from benchmarks.resolver_http import report
+from benchmarks.resolver_http import beside_bare, start_peer
 from tests.beneficios.load import Connection, Load, http_request
 from tests.beneficios.stack import Stack, children
 from tests.support.servers import free_port, wait_for
@@ -123,7 +123,8 @@ def main() -> None:
         seeding = stack.xolo.start("shell", "--verbosity=0", "-c", code)
         seeding.popen.wait()
         keys, token = seeding.wait().stdout.split(), stack.token("benefits:write")
-        stack.control.sql("ANALYZE")
+        # Or autovacuum would work through the seeded rows during the measurement.
+        stack.control.sql("VACUUM ANALYZE")
         if options.pause:
             print("Seeded.", flush=True)
             input()
@@ -136,15 +137,14 @@ def main() -> None:
             for number, payment in enumerate(workload.payments(500))
         ]
         stack.serve(workers=1)
+        bare_port = start_peer(stack, "bare", "Xolo's worker", requests[0])
         stack.call("/resolver", keys[0], workload.payments(1)[0])
         stack.settled(1)
-        with Load(stack.port, requests) as load:
+        with beside_bare(f"With a refresh every {REFRESH_SECONDS} s", stack, bare_port, requests):
             time.sleep(2 * REFRESH_SECONDS)
-        report(f"With a refresh every {REFRESH_SECONDS} s", load.replies)
-        with Load(stack.port, requests) as load:
+        with beside_bare("And an edit a second, same process", stack, bare_port, requests):
             for step in range(EDITS):
                 time.sleep(max(0, 1 - edit(stack, token, 41 + step % 15)))
-        report("And an edit a second, same process", load.replies)
         propagation(stack, token, other_port, requests[0])
         print(f"Memory at the end: {megabytes(stack.web_workers()[0]):.0f} MB")
 

@@ -13,7 +13,8 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from statistics import median
 
 from benchmarks import resolver_workload as workload
@@ -21,7 +22,7 @@ from tests.beneficios.load import Connection, Load, Reply, http_request, percent
 from tests.beneficios.stack import Stack
 from tests.support.servers import free_port, wait_for
 
-ROUNDS = 3
+ROUNDS = 5
 AUDIT_PAGE = "/admin/beneficios/tenantbenefits/1/audit/"
 # The peers get every way to run that there is, Xolo's own worker among them.
 WORKERS = {
@@ -94,19 +95,26 @@ def report(name: str, replies: list[Reply]) -> None:
     )
 
 
+@contextmanager
+def beside_bare(name: str, stack: Stack, bare_port: int, requests: list[bytes]) -> Iterator[Load]:
+    """Both at once, each at 200 req/s, so that a stall of the whole machine shows in both."""
+    with Load(stack.port, requests) as xolo:
+        # One's requests fall halfway between the other's.
+        time.sleep(0.0025)
+        with Load(bare_port, requests) as bare:
+            yield xolo
+    report(name, xolo.replies)
+    report("  bare WSGI", bare.replies)
+    print(f"  p99 ratio {percentile(xolo.replies, 0.99) / percentile(bare.replies, 0.99):.2f}")
+
+
 def latency(stack: Stack, requests: list[bytes], seconds: int) -> None:
-    """Both at once, each at 200 req/s, one's requests halfway between the other's."""
     port = start_peer(stack, "bare", "Xolo's worker", requests[0])
     token = stack.token("metrics:read")
-    with Load(stack.port, requests) as xolo:
-        time.sleep(0.0025)
-        with Load(port, requests) as bare:
-            for _ in range(seconds // 15):
-                time.sleep(15)
-                stack.metrics(token)
-    report("Xolo", xolo.replies)
-    report("bare WSGI", bare.replies)
-    print(f"p99 ratio {percentile(xolo.replies, 0.99) / percentile(bare.replies, 0.99):.2f}")
+    with beside_bare("Xolo", stack, port, requests) as xolo:
+        for _ in range(seconds // 15):
+            time.sleep(15)
+            stack.metrics(token)
     print("Audit:", stack.settled(len(xolo.replies)))
 
 
@@ -145,9 +153,9 @@ def console(stack: Stack, requests: list[bytes], seconds: int) -> None:
 
 def main() -> None:
     modes = {
-        "throughput": (throughput, 5),
+        "throughput": (throughput, 2),
         "latency": (latency, 300),
-        "outages": (outages, 8),
+        "outages": (outages, 5),
         "console": (console, 8),
     }
     parser = argparse.ArgumentParser(description=__doc__)
