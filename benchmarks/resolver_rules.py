@@ -22,7 +22,7 @@ from beneficios.rules.choice import resolve
 from beneficios.rules.payment import parse_payment
 from beneficios.rules.records import WEEKDAYS, Configuration
 
-ROUNDS = 5
+ROUNDS = 21
 # The most selective first, because a row is left at its first cell that fails.
 COLUMNS = ["weekday", "method", "branch", "customer_type", "day", "amount", "currency"]
 
@@ -116,7 +116,7 @@ def compare(size: int, seed: int) -> None:
     ours_us, zen_us = (median(times) for times in zip(*rounds, strict=True))
     print(
         f"{size:>6,} benefits, {mean(matches):.0f} matching: Xolo {ours_us:.1f} us, "
-        f"zen-engine {zen_us:,.0f} us, {zen_us / ours_us:.0f}x"
+        f"zen-engine {zen_us:,.0f} us, {median(zen / ours for ours, zen in rounds):.0f}x"
     )
 
 
