@@ -11,12 +11,13 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from statistics import median
 
 from benchmarks.move_peers import DATABASE, PEERS, analyse_and_verify, batched_insert, pgcopydb
+from tests.support.mysql_servers import MariaDB
 from tests.support.servers import Postgres
 
 ROOT = Path(__file__).parent.parent
@@ -24,7 +25,7 @@ WORKLOADS = ROOT / "benchmarks" / "workloads"
 
 
 class Xolo:
-    def __init__(self, home: str, source: Postgres, target: Postgres) -> None:
+    def __init__(self, home: str, source: Postgres | MariaDB, target: Postgres | MariaDB) -> None:
         self.source = source
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith("XOLO_")}
         self.environment |= {
@@ -58,9 +59,12 @@ class Xolo:
         )
         seconds = time.perf_counter() - started
         self.run("tenants", "remove", "bench")
-        self.source.sql(f"ALTER DATABASE {DATABASE} ALLOW_CONNECTIONS true")
+        self.reopen_source()
         pause = json.loads(printed)["pause_ms"] / 1000
         return {"xolo": seconds, "pause": pause, "start-up": start_up, "memory": megabytes}
+
+    def reopen_source(self) -> None:
+        self.source.sql(f"ALTER DATABASE {DATABASE} ALLOW_CONNECTIONS true")
 
 
 def timed(action: Callable[[], object]) -> float:
@@ -88,6 +92,15 @@ def compare(xolo: Xolo, source: Postgres, target: Postgres, options: argparse.Na
             checking = timed(partial(analyse_and_verify, source, target, analysed=peer is pgcopydb))
             samples[name].append(copying)
             samples[f"{name}, verified"].append(copying + checking)
+    ours = report(samples, peers)
+    if options.batched_insert:
+        reset(source, target)
+        seconds = timed(partial(batched_insert, source, target))
+        print(f"  batched INSERT, once, unverified: {seconds:.1f} s ({seconds / ours:.1f}x)")
+
+
+def report(samples: dict[str, list[float]], peers: Iterable[str]) -> float:
+    """Returns Xolo's time."""
     middle = {name: median(values) for name, values in samples.items()}
     ours = middle["xolo"]
     print(
@@ -101,10 +114,7 @@ def compare(xolo: Xolo, source: Postgres, target: Postgres, options: argparse.Na
             f"  {name}: {alone:.2f} s ({alone / ours:.2f}x xolo's time); "
             f"analysed and verified {verified:.2f} s ({verified / ours:.2f}x)"
         )
-    if options.batched_insert:
-        reset(source, target)
-        seconds = timed(partial(batched_insert, source, target))
-        print(f"  batched INSERT, once, unverified: {seconds:.1f} s ({seconds / ours:.1f}x)")
+    return ours
 
 
 def main() -> None:

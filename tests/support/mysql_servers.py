@@ -57,9 +57,6 @@ class MariaDB:
     def daemon(self) -> list[str]:
         return [program("mariadbd"), *self.storage, "--character-set-server=utf8mb4"]
 
-    def client(self) -> list[str]:
-        return [program("mariadb"), "--no-defaults", "--default-character-set=utf8mb4"]
-
     def start(self) -> None:
         if self.process:
             return
@@ -131,12 +128,23 @@ class MariaDB:
 
     def script(self, script: str, database: str = "") -> str:
         """Run a script in the command-line client, which knows DELIMITER, and return its output."""
+        return self._run_client("mariadb", ["-NBrc", database], script)
+
+    def dump(self, database: str) -> list[str]:
+        """An independent witness of the schema and the rows."""
+        options = ["--compact", "--hex-blob", "--routines", "--events", "--no-tablespaces"]
+        script = self._run_client("mariadb-dump", [*options, "--max-allowed-packet=1G", database])
+        # Sorted, because MySQL lists triggers by age.
+        return sorted(script.splitlines())
+
+    def _run_client(self, name: str, arguments: list[str], script: str = "") -> str:
+        login = ["-h127.0.0.1", f"-P{self.port}", "-uroot", "--default-character-set=utf8mb4"]
         done = subprocess.run(
-            [*self.client(), "-h127.0.0.1", f"-P{self.port}", "-uroot", "-NBrc", database],
+            [program(name), "--no-defaults", *login, *arguments],
             input=script,
             env=os.environ | {"MYSQL_PWD": self.password},
             capture_output=True,
-            text=True,
+            errors="surrogateescape",
         )
         if done.returncode:
             raise RuntimeError(done.stderr)

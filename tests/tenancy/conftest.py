@@ -1,3 +1,5 @@
+from contextlib import ExitStack
+
 import pytest
 
 from tests.support.mysql_site import MysqlSite
@@ -66,3 +68,16 @@ def mysql_sites(site_of):
 @pytest.fixture
 def mysql(mysql_sites, unique):
     return Scene(*mysql_sites, unique)
+
+
+@pytest.fixture
+def global_setting():
+    """Changes a MySQL or MariaDB server's setting until the test ends."""
+    with ExitStack() as undo:
+
+        def change(host, name, value):
+            [(before,)] = host.sql(f"SELECT @@global.{name} LIMIT 1")
+            undo.callback(host.sql, f"SET GLOBAL {name} = {before!r}")
+            host.sql(f"SET GLOBAL {name} = {value!r}")
+
+        yield change

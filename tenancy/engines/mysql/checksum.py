@@ -16,6 +16,17 @@ PRIME = 2**63 - 25
 INLINE_BYTES = 1024
 
 
+def float_parts(name: str) -> list[str]:
+    """As whole numbers, so that a digit which the copy lost in print is not lost here too."""
+    # The offset keeps round values away from where two servers' logarithms might disagree.
+    exponent = f"GREATEST(FLOOR(LOG2(ABS({name})) - 0.3183e0), -1022)"
+    mantissa = f"{name} / POW(2, {exponent}) * {2**52}e0"
+    return [
+        f"CAST({exponent} AS SIGNED)",
+        f"CAST(IF({name} = 0, SIGN(ATAN2({name}, -1)), {mantissa}) AS SIGNED)",
+    ]
+
+
 def terms(column: Column) -> list[str]:
     """CONCAT_WS skips a NULL, and a string may hold the separator, so each says which it is."""
     value = values.raw(column)
@@ -26,7 +37,8 @@ def terms(column: Column) -> list[str]:
             f"IFNULL({length}, -1)" if column.nullable else length,
             value if inline else f"CRC32({value})",
         ]
-    found = [f"ISNULL({column.sql})", value] if column.nullable else [value]
+    found = [f"ISNULL({column.sql})"] if column.nullable else []
+    found += float_parts(column.sql) if column.type in values.FLOATS else [value]
     if column.type in ("enum", "set"):
         # The copy goes by number, and would not notice a label that had changed.
         found.append(f"CRC32({column.sql})")

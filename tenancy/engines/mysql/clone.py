@@ -144,12 +144,11 @@ class MysqlClone(Clone):
         if lost := self.plan.grants - grants.read(self.target, self.name):
             names = {f"{grant.privilege} for {grant.account}" for grant in lost}
             raise VerificationFailed(f"the copy lacks some privileges: {some(names)}.")
-        self.rows = {table.name: copied[table.name].rows for table in self.tables}
-        return self.rows
+        return {table.name: copied[table.name].rows for table in self.tables}
 
     def publish(self) -> None:
         provision.publish(self.target, self.name, self.tables, self.request.login)
-        self.witness.require_unchanged(self.rows)
+        self.witness.require_unchanged(by_table(self.source_sums))
         self._catch_up_with_sequences()
 
     def close(self) -> None:

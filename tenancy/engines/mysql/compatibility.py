@@ -155,10 +155,16 @@ def check_other_databases(
     """By name alone: no catalog lists what a stored program reads."""
     for other in set(source.databases()) - {database, *target.databases()}:
         mention = re.compile(rf"(?<![\w.`])(?:{re.escape(ident(other))}|{re.escape(other)})\.")
-        if users := [
-            each.label for each in definitions if each.definer and mention.search(each.sql)
-        ]:
+        users = [each for each in definitions if each.definer and mention.search(each.sql)]
+        # The server prints a view with every name quoted and in full.
+        in_full = re.compile(rf"(?:from|join) \(*{re.escape(ident(other))}\.")
+        if views := [v.name for v in users if v.kind == "VIEW" and in_full.search(v.sql)]:
+            findings.block(
+                f'view {some(views)} reads database "{other}", which server "{target.name}" lacks. '
+                "Create that there first, or drop the view."
+            )
+        elif users:
             findings.notes.append(
-                f'{some(users)} seems to use database "{other}", which the target lacks. A view '
-                "that does rolls the move back, and a stored program fails when it runs."
+                f'{some([each.label for each in users])} seems to use database "{other}", which '
+                "the target lacks."
             )

@@ -65,6 +65,12 @@ def comparable(row: Any, column: str, dialect: Dialect) -> object:
     value = getattr(row, column)
     if column == "auto_increment":
         return value or 1
+    if column == "create_options":
+        # Aria prints its defaults in a definition, and from then on lists them as chosen.
+        return re.sub(r"(page_checksum|transactional)=\d ?", "", value or "").strip()
+    if column.endswith(("_definition", "_statement")):
+        # MySQL keeps the semicolon that parted a program from the next statement.
+        return value and value.rstrip("; \t\r\n")
     if column.endswith("_rule"):
         # To InnoDB they are one rule, and each product prints its own default.
         return value.replace("NO ACTION", "RESTRICT")

@@ -25,7 +25,8 @@ BUSY = (
 ESCALATION = (BUSY, "", "")
 
 
-def impatient(server: Server, seconds: int = GRACE_SECONDS) -> Session:
+def impatient(server: Server, seconds: int = 0) -> Session:
+    seconds = seconds or GRACE_SECONDS
     session = server.connect()
     session.set({"lock_wait_timeout": seconds, "innodb_lock_wait_timeout": seconds})
     return session

@@ -132,21 +132,17 @@ class MysqlSource(MysqlTables, Source):
     def __init__(self, server: Server, fenced: Artifact) -> None:
         super().__init__(server, fenced.name)
         self.witness = Witness(server, fenced, self.session)
-        self.rows_read: dict[str, int] = {}
-
-    def read(
-        self, table: Shape, columns: Sequence[Column], batch_rows: int, ordered: bool
-    ) -> Iterator[Batch]:
-        self.rows_read[table.name] = 0
-        for batch in super().read(table, columns, batch_rows, ordered):
-            self.rows_read[table.name] += len(batch[0])
-            yield batch
+        self.held = {
+            table.name: self.witness.measure(table)
+            for table in self.witness.tables
+            if table.holds_rows
+        }
 
     def counters(self) -> Counters:
         self.positions = sequences.read_sequences(self.session, self.sequence_names())
         return super().counters()
 
     def confirm_fence(self) -> None:
-        self.witness.require_unchanged(self.rows_read)
+        self.witness.require_unchanged(self.held)
         if used := sequences.used_since(self.session, self.positions):
             raise sequences.in_use(used)

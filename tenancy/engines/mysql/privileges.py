@@ -92,7 +92,10 @@ class Held:
 
     def require_basics(self, findings: Findings) -> bool:
         self.require(findings, "keep Xolo's records", ON_THE_LEDGER, ledger.DATABASE)
-        return self.require(findings, "see accounts and grants", ["SELECT"], "mysql")
+        sees = self.require(findings, "see accounts and grants", ["SELECT"], "mysql")
+        if not (self.server.is_mariadb or self.has_any("SELECT")):
+            sees &= self.require(findings, "read other accounts' routines", ["SHOW_ROUTINE"])
+        return sees
 
     def require_definers(self, findings: Findings, purpose: str, definers: Iterable[str]) -> None:
         if all(accounts.Account.parse(definer) == self.account for definer in definers):

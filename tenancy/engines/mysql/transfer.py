@@ -117,6 +117,8 @@ def copy_narrow_rows(reader: Session, writer: Session, piece: Piece, count: Coun
         row = f"IF({wide}, NULL, {row})"
     query = f"SELECT {row} FROM {table.all_rows} WHERE {piece.condition}"
     skipped = False
+    # MySQL's QUOTE converts bytes to the connection's character set.
+    reader.set({"collation_connection": "'binary'"})
     with Inserts(writer, table, table.written, count) as inserts:
         for chunk in reader.stream(query, ROWS_AT_ONCE, inserts.doing):
             rows = list(map(itemgetter(0), chunk))
@@ -124,6 +126,7 @@ def copy_narrow_rows(reader: Session, writer: Session, piece: Piece, count: Coun
                 rows, skipped = [each for each in rows if each is not None], True
             if rows:
                 inserts.add(rows)
+    reader.pin()
     return skipped
 
 

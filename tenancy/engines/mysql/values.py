@@ -34,8 +34,10 @@ def raw(column: Column) -> str:
     """The bytes of a string, or the exact text of anything else."""
     name = column.sql
     if column.type in FLOATS:
-        # A FLOAT is printed to six digits unless it is widened. MariaDB prints no sign on zero.
-        return f"IF({name} = 0 AND ATAN2({name}, -1) < 0, '-0e0', CONCAT({name} * 1e0))"
+        # A FLOAT is printed to six digits unless it is widened. MySQL then cuts the text at 22
+        # characters, except in JSON; MariaDB skips these comments, and prints no sign on zero.
+        printed = f"CONCAT(/*!80000 CAST(*/ {name} * 1e0 /*!80000 AS JSON)*/)"
+        return f"IF({name} = 0 AND ATAN2({name}, -1) < 0, '-0e0', {printed})"
     if column.type in NUMBERED:
         return f"CAST({name} AS UNSIGNED)"
     if column.type in SHORT or column.type == "json":
