@@ -45,6 +45,11 @@ def redis_client(url: str) -> "redis.Redis":
     )
 
 
+def longest_delay() -> float:
+    """Within this many seconds, every process has heard of an event."""
+    return (POLL_SECONDS_WITH_REDIS if conf.REDIS_URL else POLL_SECONDS) + 0.1
+
+
 def publish(name: str, tenant_slug: str = "", **data: Any) -> None:
     with transaction.atomic():
         counter = EventCounter.objects.filter(pk=1)

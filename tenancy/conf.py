@@ -22,6 +22,7 @@ class Settings:
     TENANT_DOMAIN: str = ""
     TENANT_HEADER: str = "X-Tenant"
     RETRY_AFTER_SECONDS: int = 5
+    PAUSE_WAIT_SECONDS: float = 10
     ROUTE_TTL_SECONDS: float = 60
     CONNECTION_GRACE_SECONDS: float = 10
     IDLE_CONNECTIONS: int = 32

@@ -156,19 +156,27 @@ def name_taken(name: str) -> AlreadyRegistered:
 
 
 def add_server(
-    name: str, url: str, password: str | None = None, max_tenants: int | None = None
+    name: str,
+    url: str,
+    password: str | None = None,
+    max_tenants: int | None = None,
+    replication_address: str = "",
 ) -> Server:
     if Server.objects.filter(name=name).exists():
         raise name_taken(name)
     server = from_url(name, url)
-    server.max_tenants = max_tenants
+    server.max_tenants, server.replication_address = max_tenants, replication_address
     prepare(server, password)
     save(server)
     return server
 
 
 def update_server(
-    name: str, url: str | None, password: str | None, max_tenants: int | None
+    name: str,
+    url: str | None,
+    password: str | None,
+    max_tenants: int | None,
+    replication_address: str | None = None,
 ) -> Server:
     server = get_server(name)
     if url is not None:
@@ -179,6 +187,8 @@ def update_server(
             setattr(server, field, getattr(moved, field))
     if max_tenants is not None:
         server.max_tenants = max_tenants
+    if replication_address is not None:
+        server.replication_address = replication_address
     validate(server)
     if url is not None or password is not None:
         prepare(server, password)

@@ -155,8 +155,8 @@ def adopt_tenant(
 
 def write_status(tenant: Tenant, status: str, message: str = "") -> None:
     """Call inside a transaction, with the tenant locked or held."""
-    tenant.status, tenant.message = status, message
-    tenant.save(update_fields=["status", "message"])
+    tenant.status, tenant.message, tenant.cutover = status, message, ""
+    tenant.save(update_fields=["status", "message", "cutover"])
     bus.publish(bus.TENANT_CHANGED, tenant.slug, status=status)
 
 

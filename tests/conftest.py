@@ -16,6 +16,14 @@ from tests.support.mysql_servers import chosen_server
 from tests.support.processes import Xolo
 from tests.support.servers import Postgres, Redis
 
+SETTINGS = {
+    "fsync": "off",
+    "wal_level": "logical",
+    "max_slot_wal_keep_size": "1GB",
+    # Otherwise a subscription may wait five seconds for its worker.
+    "wal_retrieve_retry_interval": "100ms",
+}
+
 
 @pytest.fixture(scope="session")
 def migrated(django_db_blocker):
@@ -36,13 +44,13 @@ def control(migrated, django_db_blocker):
 
 @pytest.fixture(scope="session")
 def pg_one():
-    with Postgres(fsync="off") as server:
+    with Postgres(**SETTINGS) as server:
         yield server
 
 
 @pytest.fixture(scope="session")
 def pg_two():
-    with Postgres(fsync="off") as server:
+    with Postgres(**SETTINGS) as server:
         yield server
 
 
@@ -50,7 +58,7 @@ def pg_two():
 def pg_newer():
     if not (programs := os.environ.get("XOLO_TEST_NEWER_POSTGRES")):
         pytest.skip("XOLO_TEST_NEWER_POSTGRES does not name a newer PostgreSQL's bin folder")
-    with Postgres(Path(programs), fsync="off") as server:
+    with Postgres(Path(programs), **SETTINGS) as server:
         yield server
 
 

@@ -4,7 +4,15 @@ from django import forms
 
 from tenancy.engines.base import Login
 from tenancy.models import Server
-from tenancy.moves.options import MAX_DRAIN_MS, MAX_JOBS, MAX_MESSAGE, MoveOptions
+from tenancy.moves.options import (
+    COLD_DRAIN_MS,
+    LIVE_DRAIN_MS,
+    MAX_DRAIN_MS,
+    MAX_JOBS,
+    MAX_MESSAGE,
+    MAX_PAUSE_MS,
+    MoveOptions,
+)
 
 
 def password_field(label: str, help_text: str, required: bool = False) -> forms.CharField:
@@ -39,7 +47,7 @@ class ServerForm(forms.ModelForm):  # type: ignore[type-arg]
         model = Server
         fields = [
             "name", "engine", "host", "port", "admin_user", "path", "max_tenants",
-            "sslmode", "sslrootcert", "sslcert", "sslkey",
+            "sslmode", "sslrootcert", "sslcert", "sslkey", "replication_address",
         ]  # fmt: skip
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -54,7 +62,7 @@ class ServerForm(forms.ModelForm):  # type: ignore[type-arg]
         if (
             self.instance.encrypted_password
             and not password
-            and {"host", "port"} & {*self.changed_data}
+            and {"host", "port", "replication_address"} & {*self.changed_data}
         ):
             raise forms.ValidationError("The address has changed, so type the password again.")
         return password
@@ -101,6 +109,25 @@ class TypedNameForm(forms.Form):
 
 class MoveForm(forms.Form):
     target = ServerChoice(label="Move to")
+    live = forms.BooleanField(
+        label="Live: keep the tenant open but for one short pause",
+        required=False,
+        help_text="Copies a snapshot, then replicates. The preflight says what that needs.",
+    )
+    hold = forms.BooleanField(label="Live: once caught up, wait until I cut over", required=False)
+    max_pause_ms = forms.IntegerField(
+        label="Live: longest pause (ms)",
+        min_value=1,
+        max_value=MAX_PAUSE_MS,
+        required=False,
+        initial=MoveOptions.max_pause_ms,
+    )
+    max_wal_mb = forms.IntegerField(
+        label="Live: most WAL to keep (MB)",
+        min_value=1,
+        required=False,
+        help_text="Needed only if the source has no max_slot_wal_keep_size.",
+    )
     rebuild = forms.BooleanField(
         label="Rebuild the schema from the tenant's migrations",
         required=False,
@@ -111,8 +138,8 @@ class MoveForm(forms.Form):
         label="Drain (ms)",
         min_value=0,
         max_value=MAX_DRAIN_MS,
-        initial=MoveOptions.drain_ms,
-        help_text="Time for requests in progress to finish.",
+        required=False,
+        help_text=f"For requests in progress. Empty: {COLD_DRAIN_MS}, or {LIVE_DRAIN_MS} if live.",
     )
     jobs = forms.IntegerField(
         label="Tables at once", min_value=1, max_value=MAX_JOBS, initial=MoveOptions.jobs
@@ -125,4 +152,6 @@ class MoveForm(forms.Form):
 
     @property
     def options(self) -> MoveOptions:
-        return MoveOptions(**{k: v for k, v in self.cleaned_data.items() if k != "target"})
+        given = {name: value for name, value in self.cleaned_data.items() if value is not None}
+        del given["target"]
+        return MoveOptions(**given)

@@ -7,6 +7,7 @@ from django.http import HttpRequest
 from tenancy.admin.base import Action, ConsoleAdmin
 from tenancy.jobs import queue
 from tenancy.models import Job
+from tenancy.moves.live import request_cutover
 from tenancy.templatetags.console import badge
 
 TABLES_SHOWN = 100
@@ -27,10 +28,23 @@ class Cancel(Action):
         return self.subject
 
 
+class CutOver(Action):
+    name, label, permission = "cutover", "Cut over", "tenancy.move_tenant"
+    explanation = "Pauses the tenant's writes for a moment, and switches it to the target."
+
+    @classmethod
+    def is_offered(cls, subject: Job) -> bool:
+        return subject.is_holding
+
+    def perform(self, form: Any) -> Any:
+        request_cutover(self.subject, self.actor)
+        return self.subject
+
+
 @admin.register(Job)
 class JobAdmin(ConsoleAdmin):
     page_template = "tenancy/job.html"
-    page_actions = [Cancel]
+    page_actions = [CutOver, Cancel]
     when_empty = "No jobs yet. Creating or moving a tenant starts one."
     list_display = ["job", "tenant_slug", "state_badge", "step", "actor", "created_at"]
     list_filter = ["state", "kind"]

@@ -65,8 +65,8 @@ class TenantAction(Action):
 class Move(TenantAction):
     name, label, permission = "move", "Move", "tenancy.move_tenant"
     explanation = (
-        "The tenant is in maintenance while its database is copied and verified. "
-        "The preflight changes nothing."
+        "Unless the move is live, the tenant is in maintenance while its database is copied and "
+        "verified. The preflight changes nothing."
     )
     form_class = forms.MoveForm
     template_name = "tenancy/move.html"

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, Self
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, urlencode, urlsplit
 
 from tenancy.engines.portable import Source, Target
 from tenancy.errors import PreflightFailed, XoloError
@@ -12,7 +12,7 @@ from tenancy.errors import PreflightFailed, XoloError
 # Databases that a job has set aside carry this prefix and the job's token.
 RESERVED_PREFIX = "xolo-job-"
 
-EntryKind = Literal["fence", "database", "role"]
+EntryKind = Literal["fence", "database", "role", "replication"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,13 @@ class Address:
     # The database that the admin connects to; for SQLite, the folder.
     path: str = ""
     tls: Mapping[str, str] = field(default_factory=dict, hash=False)
+    # HOST or HOST:PORT, where other servers reach this one by another address than Xolo does.
+    replication: str = ""
+
+    @property
+    def for_replication(self) -> tuple[str, int | None]:
+        given = urlsplit(f"//{self.replication}")
+        return given.hostname or self.host, given.port or self.port
 
     def url(self, scheme: str, database: str, login: Login, options: Mapping[str, object]) -> str:
         host = f"[{self.host}]" if ":" in self.host else quote(self.host, safe="")

@@ -1,10 +1,12 @@
 """Undoing and finishing what the journal records. Every function here is safe to repeat."""
 
 from collections.abc import Callable
+from functools import partial
 
 from django.db.models import Q, QuerySet
 
 from tenancy.engines.base import Artifact, Engine, EntryKind
+from tenancy.engines.live import LiveEngine
 from tenancy.jobs.run import Run
 from tenancy.models import JournalEntry, Server, Tenant
 from tenancy.models.tenants import arriving_at
@@ -43,6 +45,21 @@ def keep_fences(run: Run) -> None:
 def hold_fences(run: Run) -> None:
     """Until the tenant is activated."""
     resolve(run, "fence", lambda engine, fence: engine.keep_fenced(fence), JournalEntry.State.HELD)
+
+
+def stop_replication(run: Run) -> None:
+    """A step for each side: the source must not keep its log for a target that is down."""
+
+    def stop(entry: JournalEntry) -> None:
+        engine = run.engine(entry.server)
+        assert isinstance(engine, LiveEngine)
+        engine.stop_replication(entry.artifact)
+        mark(run, [entry], GONE)
+
+    for entry in open_entries(run, "replication"):
+        side = "source" if entry.server_id == run.job.source_id else "target"
+        message = f"Removing the {side}'s part of the replication."
+        run.attempt_step(f"detach_{side}", message, partial(stop, entry))
 
 
 def discard_created(run: Run) -> None:

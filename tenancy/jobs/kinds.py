@@ -39,6 +39,10 @@ class JobKind(ABC):
     def complete(self) -> None:
         """After the commit, perhaps in another process. Use `run.attempt_step` for each step."""
 
+    def has_failed(self) -> bool:
+        """Whether a job that has committed must still be reported as failed."""
+        return False
+
     @abstractmethod
     def summary(self) -> str:
         """The last line of a successful job's log."""

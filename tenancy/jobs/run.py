@@ -36,7 +36,7 @@ class Run(Supervisor):
     def __init__(self, job: Job, lease: Lease, operation: str, watcher: Watcher) -> None:
         self.job, self.lease, self.operation, self.watcher = job, lease, operation, watcher
         self.token, self.attempt = job.token, new_token()
-        self.settling = False
+        self.settling = self._past_return = False
         self.cancelled = threading.Event()
         self._engines: dict[str, Engine] = {}
         self._unreachable: dict[str, EngineError] = {}
@@ -87,7 +87,7 @@ class Run(Supervisor):
 
     def cancel(self) -> None:
         """From any thread or a signal handler. Too late once the job has committed or failed."""
-        if not self.settling:
+        if not (self.settling or self._past_return):
             self.cancelled.set()
             self.interrupt()
 
@@ -106,7 +106,7 @@ class Run(Supervisor):
         self.stop_if_cancelled()
 
     def step(self, name: str, message: str) -> None:
-        if not self.settling:
+        if not (self.settling or self._past_return):
             self.stop_if_cancelled()
         self.job.step = name
         self._write([self.line(message, "step", step=name)], step=name)
@@ -114,9 +114,19 @@ class Run(Supervisor):
     @contextmanager
     def commit(self, **changes: Any) -> Iterator[None]:
         """The point of no return, together with the block's own changes."""
+        self._past_return = True
         with self.lease.transaction(committed=True, **changes):
             self.stop_if_asked()
             yield
+
+    @contextmanager
+    def cancellable(self) -> Iterator[None]:
+        """For work after the commit that only reads, and that Ctrl-C may therefore cut short."""
+        self._past_return = False
+        try:
+            yield
+        finally:
+            self._past_return = True
 
     # Settling
 

@@ -116,7 +116,7 @@ def settle(kind: JobKind) -> None:
     is_certain = job.committed or kind.resolve_doubt()
     if job.committed:
         kind.complete()
-        job.state = Job.State.SUCCEEDED
+        job.state = Job.State.FAILED if kind.has_failed() else Job.State.SUCCEEDED
     else:
         if is_certain:
             roll_back(kind)
@@ -149,7 +149,8 @@ def roll_back(kind: JobKind) -> None:
     if not fenced and held.exists():
         with run.lease.transaction():
             kind.restore_tenant()
-    if run.job.journal.exclude(kind="fence").exists():
+    journal.stop_replication(run)
+    if run.job.journal.filter(kind__in=["database", "role"]).exists():
         run.attempt_step(
             "discard", "Removing what was created.", partial(journal.discard_created, run)
         )

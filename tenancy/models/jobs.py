@@ -40,6 +40,7 @@ class Job(models.Model):
     step = models.CharField(max_length=32, blank=True)
     progress = models.JSONField(default=list)
     cancel_requested = models.BooleanField(default=False)
+    cutover_requested = models.BooleanField(default=False)
     # The point of no return. Before it a job is rolled back; after it, carried forward.
     committed = models.BooleanField(default=False)
     # For each step of rolling back or carrying forward: "" once done, else why it last failed.
@@ -71,6 +72,15 @@ class Job(models.Model):
     @property
     def cancellable(self) -> bool:
         return not (self.ended or self.committed or self.cancel_requested)
+
+    @property
+    def is_holding(self) -> bool:
+        return self.step == "hold" and self.cancellable and not self.cutover_requested
+
+    @property
+    def lag_ms(self) -> int | None:
+        """How far a live move's target is behind, while that matters."""
+        return None if self.ended or self.committed else self.result.get("lag_ms")
 
     @property
     def problems(self) -> dict[str, str]:

@@ -1,5 +1,6 @@
 from typing import TYPE_CHECKING, Any, Self
 
+from django.core.validators import RegexValidator
 from django.db import models
 from django.db.models.functions import Coalesce
 
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from tenancy.models.jobs import JournalEntry
 
 TLS_OPTIONS = ("sslmode", "sslrootcert", "sslcert", "sslkey")
+HOST_AND_PORT = r"\A([\w.-]+|\[[0-9a-fA-F:]+\])(:([1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d))?\Z"
 
 
 def count_of(relation: Any) -> Coalesce:
@@ -64,6 +66,12 @@ class Server(models.Model):
     sslrootcert = models.CharField("CA certificate file", max_length=1024, blank=True)
     sslcert = models.CharField("client certificate file", max_length=1024, blank=True)
     sslkey = models.CharField("client key file", max_length=1024, blank=True)
+    replication_address = models.CharField(
+        max_length=262,
+        blank=True,
+        validators=[RegexValidator(HOST_AND_PORT, "Use HOST or HOST:PORT.")],
+        help_text="HOST:PORT by which other servers reach this one in a live move, if it differs.",
+    )
     max_tenants = models.PositiveIntegerField(
         null=True, blank=True, help_text="Empty for no limit."
     )
@@ -117,6 +125,7 @@ class Server(models.Model):
             admin or Login(self.admin_user, decrypt(self.encrypted_password, f'server "{self}"')),
             self.path,
             {option: value for option in TLS_OPTIONS if (value := getattr(self, option))},
+            self.replication_address,
         )
 
     def open(self, supervisor: Supervisor | None = None) -> Engine:

@@ -27,6 +27,12 @@ class Tenant(models.Model):
         SUSPENDED = "suspended"
         FAILED = "failed"
 
+    class Cutover(models.TextChoices):
+        """Where a live move stands. Its tenant stays active throughout."""
+
+        NEAR = "near"
+        PAUSED = "paused"
+
     # Short enough that the name of its role fits in PostgreSQL's 63 bytes.
     slug = models.CharField(
         max_length=48,
@@ -40,6 +46,7 @@ class Tenant(models.Model):
     )
     status = models.CharField(max_length=16, choices=Status, db_index=True)
     message = models.CharField("maintenance message", max_length=500, blank=True)
+    cutover = models.CharField(max_length=8, choices=Cutover, blank=True, editable=False)
     hostname = models.CharField(
         "host name",
         max_length=253,

@@ -1,4 +1,4 @@
-"""What differs between a clone and a rebuild: where the tenant arrives, and who copies it."""
+"""What differs between the methods: where the tenant arrives, and who copies it."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from tenancy import tenant_schema
 from tenancy.encryption import encrypt
 from tenancy.engines.base import Artifact, Clone, Engine, Findings
+from tenancy.engines.live import LiveClone, LiveEngine, LiveLimits
 from tenancy.engines.verification import some
 from tenancy.jobs.run import Run
 from tenancy.models import Server, Tenant
@@ -48,6 +49,26 @@ class Method:
     def arrival(self) -> dict[str, object]:
         """The tenant's fields after the switch."""
         return {"server": self.server}
+
+
+class LiveMethod(Method):
+    @property
+    def limits(self) -> LiveLimits:
+        return LiveLimits(self.options.max_pause_ms, self.options.max_wal_mb)
+
+    def check(self, findings: Findings) -> None:
+        super().check(findings)
+        if not isinstance(self.source, LiveEngine):
+            engine = self.tenant.home.get_engine_display()
+            findings.block(f"{engine} has no replication for a live move. Move without --live.")
+        elif not self.changes_engine:
+            assert isinstance(self.target, LiveEngine)
+            self.source.check_live(self.target, self.database, self.limits, findings)
+
+    def live_copier(self, run: Run) -> LiveClone:
+        assert isinstance(self.source, LiveEngine)
+        assert isinstance(self.target, LiveEngine)
+        return self.source.live_clone(self.target, self.request, self.limits, run)
 
 
 class RebuildMethod(Method):
@@ -108,4 +129,5 @@ class RebuildMethod(Method):
 def choose(
     tenant: Tenant, server: Server, source: Engine, target: Engine, options: MoveOptions
 ) -> Method:
-    return (RebuildMethod if options.rebuild else Method)(tenant, server, source, target, options)
+    kind = {"clone": Method, "live": LiveMethod, "rebuild": RebuildMethod}[options.method]
+    return kind(tenant, server, source, target, options)

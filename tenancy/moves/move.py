@@ -2,18 +2,19 @@
 switch: before it every failure is rolled back, and after it every failure is only logged."""
 
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict
 from functools import partial
 
 from tenancy import bus
 from tenancy.dropping import drop_fenced_source, is_live_database_missing
-from tenancy.errors import MoveFailed, PreflightFailed
+from tenancy.engines.base import Clone
+from tenancy.errors import EngineError, MoveFailed, PreflightFailed
 from tenancy.jobs import journal, queue
 from tenancy.jobs.kinds import JobKind, register
 from tenancy.models import Job, Server, Tenant
 from tenancy.models.tenants import DEFAULT_MESSAGE
-from tenancy.moves import after_switch, methods, preflight
+from tenancy.moves import after_switch, live, methods, preflight
 from tenancy.moves.options import MoveOptions
 from tenancy.servers import take_slot
 from tenancy.tenants import lock_free_tenant, write_status
@@ -63,48 +64,86 @@ class Move(JobKind):
         for note in report.findings.notes:
             run.warn(note)
 
-        run.step("maintenance", report.headline)
-        self.enter_maintenance(tenant, options.message)
+        if isinstance(method, methods.LiveMethod):
+            self.move_live(method, report.headline)
+        else:
+            self.move_cold(method, report.headline)
 
-        run.step("drain", f"Waiting {options.drain_ms} ms for requests in progress.")
-        run.sleep(options.drain_ms / 1000)
+    def move_cold(self, method: methods.Method, headline: str) -> None:
+        run, options = self.run, method.options
+        run.step("maintenance", headline)
+        self.job.result["paused_at"] = time.time()
+        self.enter_maintenance()
+
+        run.step("drain", f"Waiting {options.drain_seconds * 1000:g} ms for requests in progress.")
+        run.sleep(options.drain_seconds)
 
         run.step("fence", "Closing the source to every writer.")
-        fence = source.fence(tenant.database)
+        fence = method.source.fence(method.tenant.database)
         with closing(method.copier(fence, run)) as clone:
-            clone.read_source()
+            self.copy(clone)
 
-            run.step("create", "Creating the database and its users on the target.")
-            clone.create_target()
+        run.step("switch", f'Pointing the tenant at "{self.job.target}".')
+        self.switch(method)
 
-            run.step("schema", "Creating the schema.")
-            clone.copy_schema()
+    def move_live(self, method: methods.LiveMethod, headline: str) -> None:
+        run = self.run
+        run.step("snapshot", f"{headline} It stays open while a snapshot of it is copied.")
+        with closing(method.live_copier(run)) as clone:
+            self.copy(clone)
+            cutover = live.Cutover(run, clone, method.options)
+            cutover.reach()
+            self.job.result["proof"] = live.NO_PROOF
+            # Writers are waiting, so the target opens before anything is logged.
+            self.switch(method)
+            with suppress(EngineError):
+                journal.keep_created(run)
+            run.step("switch", f'Pointed the tenant at "{self.job.target}".')
+            self.open_up()
+            cutover.prove()
 
-            run.step("copy", "Copying rows, then building indexes and constraints.")
-            clone.copy_rows()
+    def copy(self, clone: Clone) -> None:
+        run, result = self.run, self.job.result
+        clone.read_source()
 
-            run.step("sequences", "Copying the sequences.")
-            job.result["sequences"] = clone.copy_sequences()
+        run.step("create", "Creating the database and its users on the target.")
+        clone.create_target()
 
-            run.step("verify", "Comparing counts, checksums and schemas, and testing the login.")
-            job.result["rows"] = clone.verify()
-            clone.publish()
+        run.step("schema", "Creating the schema.")
+        clone.copy_schema()
 
-        run.step("switch", f'Pointing the tenant at "{job.target}".')
+        run.step("copy", "Copying rows, then building indexes and constraints.")
+        clone.copy_rows()
+
+        run.step("sequences", "Copying the sequences.")
+        result["sequences"] = clone.copy_sequences()
+
+        run.step("verify", "Comparing counts, checksums and schemas, and testing the login.")
+        result["rows"] = clone.verify()
+        clone.publish()
+
+    def switch(self, method: methods.Method) -> None:
         # Conditional on the lease: a worker that stalled and was recovered must not switch.
-        with run.commit(slot=job.source, result=job.result):
-            Tenant.objects.filter(held_by=job).update(**method.arrival())
+        with self.run.commit(slot=self.job.source, result=self.job.result):
+            Tenant.objects.filter(held_by=self.job).update(**method.arrival())
 
-    def complete(self) -> None:
+    def open_up(self) -> None:
         attempt, run = self.run.attempt_step, self.run
         changed = partial(bus.publish, bus.TENANT_CHANGED, self.job.tenant_slug)
         attempt("invalidate", "Telling every process where the tenant lives.", changed)
         attempt("keep_target", "Opening the target.", partial(journal.keep_created, run))
         if "activate" not in self.job.settling and after_switch.succeeds(run):
             attempt("activate", f"Returning the tenant to {self.job.previous_status}.", self.reopen)
+        if self.is_live and self.job.settling.get("activate") != "":
+            attempt("maintenance", "Leaving the tenant in maintenance.", self.enter_maintenance)
         attempt(
             "publish", "Publishing database.moved, so that old connections close.", self.announce
         )
+
+    def complete(self) -> None:
+        attempt, run = self.run.attempt_step, self.run
+        self.open_up()
+        journal.stop_replication(run)
         # While clients may still use the old address, it must refuse them and not be free to take.
         if self.job.options["drop_source"] and after_switch.STEP not in self.job.problems:
             attempt("drop_source", "Dropping the source.", self.drop_source)
@@ -112,12 +151,16 @@ class Move(JobKind):
             attempt("keep_source", "Keeping the source, fenced.", partial(journal.keep_fences, run))
         attempt("release_slot", "Releasing the slot on the source.", self.release_slot)
 
-    def enter_maintenance(self, tenant: Tenant, message: str) -> None:
-        self.job.result["paused_at"] = time.time()
+    @property
+    def is_live(self) -> bool:
+        return bool(self.job.options.get("live"))
+
+    def enter_maintenance(self) -> None:
         with self.run.lease.transaction(result=self.job.result):
             # A suspended tenant is already closed, and its users must keep getting that answer.
-            if tenant.status != Tenant.Status.SUSPENDED:
-                message = message or tenant.message or DEFAULT_MESSAGE
+            open_tenant = Tenant.objects.exclude(status=Tenant.Status.SUSPENDED)
+            if tenant := open_tenant.filter(held_by=self.job).first():
+                message = self.job.options["message"] or tenant.message or DEFAULT_MESSAGE
                 write_status(tenant, Tenant.Status.MAINTENANCE, message)
 
     def reopen(self) -> None:
@@ -131,9 +174,14 @@ class Move(JobKind):
         bus.publish(bus.DATABASE_MOVED, self.job.tenant_slug, **route)
 
     def drop_source(self) -> None:
+        reason = ""
+        if self.is_live and not live.is_proven(self.job):
+            reason = "the proof did not show a full match"
         # Recovery may get here long after the switch.
-        if not self.job.tenant or is_live_database_missing(self.run):
-            self.run.warn("The source was kept, because it may now be the only copy.")
+        elif not self.job.tenant or is_live_database_missing(self.run):
+            reason = "it may now be the only copy"
+        if reason:
+            self.run.warn(f"The source was kept, because {reason}.")
             journal.keep_fences(self.run)
             return
         drop_fenced_source(self.run)
@@ -143,11 +191,15 @@ class Move(JobKind):
     def release_slot(self) -> None:
         self.run.lease.update(slot=None)
 
+    def has_failed(self) -> bool:
+        return bool(self.job.error)
+
     def summary(self) -> str:
         result = self.job.result
+        proof = f" {live.describe_proof(result['proof'])}" if self.is_live else ""
         paused = f" Paused for {result['pause_ms']:,} ms." if "pause_ms" in result else ""
         return (
             f'Moved "{self.job.tenant_slug}" from "{result["from"]}" to "{result["to"]}": '
             f"{sum(result['rows'].values()):,} rows in {len(result['rows'])} tables, "
-            f"verified.{paused}"
+            f"verified.{paused}{proof}"
         )

@@ -34,7 +34,8 @@ class Report:
         size, tables = self.findings.size, self.findings.tables
         measured = "" if size is None else f" {filesizeformat(size)} in {tables} tables."
         route = f'from "{self.tenant.server}" to "{self.target}"'
-        return f'Move "{self.tenant}" {route} by {self.method}.{measured}'.replace("\xa0", " ")
+        how = "live" if self.method == "live" else f"by {self.method}"
+        return f'Move "{self.tenant}" {route} {how}.{measured}'.replace("\xa0", " ")
 
     def as_dict(self) -> dict[str, object]:
         return {

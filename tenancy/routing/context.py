@@ -1,6 +1,7 @@
 """The current tenant, for this thread or coroutine."""
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -8,12 +9,15 @@ from contextvars import ContextVar
 from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 
+from tenancy.conf import conf
 from tenancy.errors import TenantContextError, TenantSuspended, TenantUnavailable
 from tenancy.models import Tenant
 from tenancy.models.tenants import DEFAULT_MESSAGE
 from tenancy.routing.directory import Route, directory
 from tenancy.routing.pool import ALIAS_PREFIX, Pooled, pool
 from tenancy.tenants import not_found
+
+PAUSE_POLL_SECONDS = 0.01
 
 
 class TenantContext:
@@ -58,14 +62,19 @@ def current_tenant() -> TenantContext:
     return context
 
 
+def enclosing_block(slug: str) -> TenantContext | None:
+    enclosing = _current.get()
+    while enclosing and not (enclosing.open and enclosing.slug == slug):
+        enclosing = enclosing.outer
+    return enclosing
+
+
 @contextmanager
 def use_route(route: Route) -> Iterator[TenantContext]:
     """Enter a tenant whatever its status. For code that has checked it, or holds its lease."""
-    outer = enclosing = _current.get()
     # A block nested in another for the same tenant shares its connection and its transaction.
-    while enclosing and not (enclosing.open and enclosing.slug == route.slug):
-        enclosing = enclosing.outer
-    context = enclosing or TenantContext(route, outer)
+    enclosing = enclosing_block(route.slug)
+    context = enclosing or TenantContext(route, _current.get())
     reset = _current.set(context)
     try:
         yield context
@@ -81,6 +90,20 @@ def route_of(slug: str) -> Route:
     raise not_found(slug)
 
 
+def admit(route: Route) -> Route:
+    """Waits out a live move's pause, and returns where the tenant is then. Raises if closed."""
+    deadline = time.monotonic() + conf.PAUSE_WAIT_SECONDS
+    # Work that is already under way is what the pause is waiting for.
+    while route.cutover == Tenant.Cutover.PAUSED and not enclosing_block(route.slug):
+        require_open(route)
+        if time.monotonic() > deadline:
+            raise TenantUnavailable(DEFAULT_MESSAGE)
+        time.sleep(PAUSE_POLL_SECONDS)
+        route = route_of(route.slug)
+    require_open(route)
+    return route
+
+
 def require_open(route: Route) -> None:
     if route.status == Tenant.Status.SUSPENDED:
         raise TenantSuspended("This account is suspended.")
@@ -91,13 +114,13 @@ def require_open(route: Route) -> None:
 def is_outdated(route: Route) -> bool:
     """After a database error: whether a fence explains it, because the tenant paused or moved."""
     now = directory.find("slug", route.slug, fresh=True)
-    return now is not None and (now.status, now.database) != (route.status, route.database)
+    if now is None:
+        return False
+    return bool(now.cutover) or (now.status, now.database) != (route.status, route.database)
 
 
 @contextmanager
 def tenant(slug: str) -> Iterator[TenantContext]:
     """Send the block's queries on tenant apps to this tenant's database."""
-    route = route_of(slug)
-    require_open(route)
-    with use_route(route) as context:
+    with use_route(admit(route_of(slug))) as context:
         yield context

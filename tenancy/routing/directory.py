@@ -21,6 +21,7 @@ class Route:
     server: str
     # An entry for Django's DATABASES. It holds the password.
     database: dict[str, Any] = field(repr=False)
+    cutover: str = ""
 
     @classmethod
     def to(cls, tenant: Tenant, server: Server | None) -> Self:
@@ -29,7 +30,8 @@ class Route:
             # An application has no use for the admin's password, so it is not decrypted.
             with open_engine(server.address(admin=Login())) as engine:
                 database = engine.connection_settings(tenant.database, tenant.login)
-        return cls(tenant.slug, tenant.status, tenant.message, str(server or ""), database)
+        where = str(server or "")
+        return cls(tenant.slug, tenant.status, tenant.message, where, database, tenant.cutover)
 
 
 class Directory:
@@ -52,7 +54,8 @@ class Directory:
         self._misses += not (route or expires or by == "slug")
         unwanted = not route and (by == "slug" or (self._misses > MOST_MISSES and not expires))
         # An event that arrived while we were reading may have been about this very tenant.
-        if unwanted or changes != self._changes:
+        # Near a cutover there is no time for events, so every request asks.
+        if unwanted or changes != self._changes or (route and route.cutover):
             self._routes.pop((by, value), None)
         return route
 

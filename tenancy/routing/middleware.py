@@ -16,7 +16,7 @@ from django.utils.cache import add_never_cache_headers, patch_vary_headers
 from tenancy.conf import conf
 from tenancy.errors import TenantNotFound, TenantSuspended, TenantUnavailable, XoloError
 from tenancy.models.tenants import DEFAULT_MESSAGE
-from tenancy.routing.context import is_outdated, require_open, use_route
+from tenancy.routing.context import admit, is_outdated, use_route
 from tenancy.routing.directory import Route, directory
 
 STATUS = {TenantNotFound: 404, TenantSuspended: 403, TenantUnavailable: 503}
@@ -74,7 +74,7 @@ class TenantMiddleware:
         vars(request)["tenant"] = None
         try:
             if route := find_route(request):
-                require_open(route)
+                route = admit(route)
         except (TenantNotFound, TenantSuspended, TenantUnavailable) as error:
             return refuse(request, error)
         if route is None:

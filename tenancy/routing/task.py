@@ -8,7 +8,7 @@ from django.db import Error as DatabaseError
 
 from tenancy.conf import conf
 from tenancy.errors import TenantContextError, TenantUnavailable
-from tenancy.routing.context import is_outdated, require_open, route_of, use_route
+from tenancy.routing.context import admit, is_outdated, route_of, use_route
 
 if TYPE_CHECKING:
     Base = Task[Any, Any]
@@ -25,9 +25,8 @@ class TenantTask(Base):
             raise TenantContextError(
                 f"task {self.name} takes the tenant's slug as its first argument."
             )
-        route = route_of(slug)
         try:
-            require_open(route)
+            route = admit(route_of(slug))
         except TenantUnavailable as reason:
             self._wait(reason)
         try:

@@ -2,7 +2,8 @@
 
     python -m tests.support.faulty SIGKILL copy move_tenant acme --to two
 
-A point is a step, `journal-<kind>` (just after that entry is written), or `rows` (in mid-copy).
+A point is a step, `journal-<kind>` (just after that entry is written), `rows` (in mid-copy), or in
+a live move `paused` (just before the switch) and `switched` (just after it).
 """
 
 import os
@@ -17,11 +18,13 @@ def main():
     number, point, *command = sys.argv[1:]
     django.setup()
     from tenancy.jobs.run import Run
+    from tenancy.moves.live import Cutover
+    from tenancy.moves.move import Move
 
     pending = {point}
 
-    def hook(method, name_of):
-        original = getattr(Run, method)
+    def hook(method, name_of, owner=Run):
+        original = getattr(owner, method)
 
         def hooked(run, *arguments):
             original(run, *arguments)
@@ -29,11 +32,13 @@ def main():
                 pending.remove(name)
                 os.kill(os.getpid(), signal.Signals[number])
 
-        setattr(Run, method, hooked)
+        setattr(owner, method, hooked)
 
     hook("step", lambda name, _: name)
     hook("record", lambda _, kind, *rest: f"journal-{kind}")
     hook("tick", lambda tables: any(table.state != "waiting" for table in tables) and "rows")
+    hook("reach", lambda: "paused", Cutover)
+    hook("switch", lambda _: "switched", Move)
     execute_from_command_line(["manage.py", *command])
 
 

@@ -95,3 +95,15 @@ class Xolo:
         for process in self.started:
             if process.popen.returncode is None:
                 process.kill()
+
+
+def faulty(xolo, name, point, *command, **environment):
+    return xolo.spawn(
+        sys.executable, "-m", "tests.support.faulty", name, point, *command, **environment
+    )
+
+
+def stopped_at(xolo, point, *command, **environment):
+    process = faulty(xolo, "SIGSTOP", point, *command, **environment)
+    assert os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1]), process.stderr
+    return process

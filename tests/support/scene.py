@@ -60,8 +60,8 @@ class Scene:
     def preflight(self):
         return preview(self.tenant, self.target.server).findings
 
-    def blockers(self):
-        return "\n".join(blocker.message for blocker in self.preflight().blockers)
+    def blockers(self, **options):
+        return "\n".join(blocker.message for blocker in self.preflight(**options).blockers)
 
     def log(self, operation=""):
         return LogEntry.objects.filter(tenant_slug=self.slug, operation__startswith=operation)
@@ -97,6 +97,44 @@ class Scene:
             None, [*self.source.secrets, *self.target.secrets, self.login.password]
         ):
             assert secret not in everything
+
+
+class LiveScene(Scene):
+    # A busy machine must not fail a test that is not about the limit.
+    OPTIONS = {"live": True, "max_pause_ms": 5000}
+
+    def __init__(self, source, target, slug):
+        super().__init__(source, target, slug)
+        self.command += ("--live", "--max-pause-ms", "5000")
+
+    def request(self, to=None, **options):
+        return super().request(to, **self.OPTIONS | options)
+
+    def preflight(self, **options):
+        options = MoveOptions(**self.OPTIONS | options)
+        return preview(self.tenant, self.target.server, options).findings
+
+    def moved(self, to=None, **options):
+        job = super().moved(to, **options)
+        assert job.result["proof"]["outcome"] == "match"
+        return job
+
+    def run(self, *statements, on=None):
+        """As the application, on the source unless told otherwise."""
+        site = on or self.source
+        return [site.sql(statement, self.database, self.login) for statement in statements][-1]
+
+    def enter_closed_target(self):
+        return self.target.enter_closed(self.database)
+
+    def later(self, *statements, on=None):
+        return partial(self.run, *statements, on=on)
+
+    def assert_lives_on(self, site, status="active"):
+        super().assert_lives_on(site, status)
+        assert self.tenant.cutover == ""
+        for each in (self.source, self.target):
+            assert each.replication_leftovers(self.database) == []
 
 
 class RebuildScene(Scene):

@@ -65,8 +65,8 @@ class Postgres:
             listen_addresses="127.0.0.1",
             unix_socket_directories="",
             max_prepared_transactions="5",
-            **settings,
         )
+        self.configure(**settings)
 
     def configure(self, **settings: str) -> None:
         with (self.data / "postgresql.conf").open("a") as file:

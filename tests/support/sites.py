@@ -69,6 +69,31 @@ class PostgresSite(Site):
     def contents(self):
         return self.databases() | self.host.roles()
 
+    def enter_closed(self, database):
+        """As the admin, into a copy that a live move keeps closed."""
+        self.host.sql(f"ALTER DATABASE {database} ALLOW_CONNECTIONS true")
+        connection = self.connect(database)
+        self.host.sql(f"ALTER DATABASE {database} ALLOW_CONNECTIONS false")
+        return connection
+
+    def replication_leftovers(self, database):
+        found = self.host.sql(
+            """SELECT slot_name FROM pg_replication_slots UNION SELECT subname FROM pg_subscription
+               UNION SELECT roname FROM pg_replication_origin
+               UNION SELECT rolname FROM pg_roles WHERE rolname ~ '^xolo_job'"""
+        )
+        for (is_open,) in self.host.sql(
+            f"SELECT datallowconn FROM pg_database WHERE datname = '{database}'"
+        ):
+            self.host.sql(f"ALTER DATABASE {database} ALLOW_CONNECTIONS true")
+            found += self.host.sql(
+                """SELECT pubname FROM pg_publication WHERE pubname ~ '^xolo_job'
+                   UNION SELECT nspname FROM pg_namespace WHERE nspname ~ '^xolo_job'""",
+                database,
+            )
+            self.host.sql(f"ALTER DATABASE {database} ALLOW_CONNECTIONS {is_open}")
+        return found
+
 
 class SchemaSite(PostgresSite):
     """A shared database of its own, in which "database" means schema."""

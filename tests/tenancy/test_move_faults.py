@@ -1,8 +1,6 @@
 """Whatever breaks, the tenant ends up whole and writable on exactly one server."""
 
-import os
 import signal
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,6 +10,7 @@ from tenancy.errors import EngineError, WrongState
 from tenancy.jobs import journal, queue
 from tenancy.models import Job, KeptCopy, Tenant
 from tenancy.moves import move
+from tests.support.processes import faulty, stopped_at
 from tests.support.scene import recover_now
 from tests.support.servers import wait_for
 
@@ -27,18 +26,6 @@ AFTER_THE_SWITCH = [
     "drop_source",
     "release_slot",
 ]
-
-
-def faulty(xolo, name, point, *command, **environment):
-    return xolo.spawn(
-        sys.executable, "-m", "tests.support.faulty", name, point, *command, **environment
-    )
-
-
-def stopped_at(xolo, point, *command, **environment):
-    process = faulty(xolo, "SIGSTOP", point, *command, **environment)
-    assert os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1]), process.stderr
-    return process
 
 
 @pytest.mark.parametrize("point", BEFORE_THE_SWITCH + AFTER_THE_SWITCH)

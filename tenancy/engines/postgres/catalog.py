@@ -7,7 +7,9 @@ from tenancy.engines.postgres.connection import Session, ident
 
 # A session sees the whole database unless `confine` has limited it to one schema.
 WHOLE_DATABASE = "current_setting('xolo.schema') = ''"
-USER_SCHEMA = f"""n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'
+# A live move keeps its marker in a schema of its own.
+USER_SCHEMA = f"""n.nspname !~ '^(pg_|xolo_job_[0-9a-f]{{16}}$)'
+                  AND n.nspname <> 'information_schema'
                   AND ({WHOLE_DATABASE} OR n.nspname = current_setting('xolo.schema'))"""
 # Types whose binary form is missing, holds an OID, or cannot always be read back.
 TEXT_ONLY_TYPES = {"aclitem", "int2vector", "oidvector", "tsquery", "xml"}

@@ -29,6 +29,10 @@ from tenancy.engines.workers import Crew
 LARGE_OBJECTS = Table(large_objects.LABEL, "", (), 0, 0)
 
 
+def measure(session: Session, table: Table) -> Checksum:
+    return large_objects.checksum(session) if table is LARGE_OBJECTS else checksum(session, table)
+
+
 class PostgresClone(Clone):
     def __init__(
         self,
@@ -43,7 +47,7 @@ class PostgresClone(Clone):
         self.staging = provision.staging_name(fenced.token)
         self.progress: dict[str, TableProgress] = {}
         self.source_sums: dict[str, Checksum] = {}
-        self.crew = Crew(2 * request.parallelism, self._tick)
+        self.crew = Crew(2 * request.parallelism, self.tick)
 
     def open_source(self) -> None:
         """Sets `database`, `readers` and `dump`."""
@@ -51,12 +55,12 @@ class PostgresClone(Clone):
             name = self.database.datname
             self.readers += self.connect(self.source, name, EXACT)
             script = self.run_pg_dump("--create")
-        self.dump = dump.parse(script, name, self.staging)
+        self.dump = dump.parse(script, self.staging)
 
-    def run_pg_dump(self, scope: str) -> str:
+    def run_pg_dump(self, *scope: str) -> str:
         program = dump.choose_program(self.source.admin.major, self.target.admin.major)
         tablespaces = not missing_tablespaces(self.readers[0], self.target)
-        script = dump.run_pg_dump(program, self.source, self.database.datname, tablespaces, scope)
+        script = dump.run_pg_dump(program, self.source, self.database.datname, tablespaces, *scope)
         return script.decode(self.readers[0].encoding)
 
     def read_source(self) -> None:
@@ -73,11 +77,16 @@ class PostgresClone(Clone):
             self.tables.insert(0, LARGE_OBJECTS)
             self.progress[LARGE_OBJECTS.label] = TableProgress(LARGE_OBJECTS.label, objects)
 
-    def create_target(self) -> None:
-        plan = roles.plan_roles(
+    def plan_roles(self) -> roles.RolePlan:
+        return roles.plan_roles(
             self.source, self.target, self.database.oid, self.owners, self.request
         )
-        roles.create_missing(self.target, plan, self.request.login)
+
+    def done_reading(self, session: Session) -> None:
+        """Called between one table and the next."""
+
+    def create_target(self) -> None:
+        roles.create_missing(self.target, self.plan_roles(), self.request.login)
         provision.stage(self.target, self.request.database, self.dump.create_options)
         self.target.admin.run(self.dump.ownership, "giving the database to its owner")
         self.writers = self.connect(self.target, self.staging, LOADING)
@@ -94,28 +103,29 @@ class PostgresClone(Clone):
         self.restore([entry for entry in entries if entry.kind != "SCHEMA"])
 
     def copy_rows(self) -> None:
-        self._search_as_tenant([*self.readers, *self.writers])
+        self.search_as_tenant([*self.readers, *self.writers])
         self.crew.run(list(zip(self.readers, self.writers, strict=True)), self.tables, self._copy)
         for writer in self.writers:
             writer.run("RESET search_path")
 
         rest = self._build_indexes(self.dump.after_data)
         # The source has nothing else to do, and from here on the target's work is less parallel.
-        self.summing = self._start_checksums(self.readers, self.source_sums)
+        self.summing = self.start_checksums(self.readers, self.tables, self.source_sums)
         rest = self._add_foreign_keys(rest)
         self._finish_schema(rest)
 
     def copy_sequences(self) -> int:
         self.crew.finish(self.summing)
         self.sequences = sequences.read_sequences(self.readers[0], self.contents.sequences)
+        self.done_reading(self.readers[0])
         sequences.write_sequences(self.writers[0], self.sequences)
         return len(self.sequences)
 
     def verify(self) -> dict[str, int]:
         target_sums: dict[str, Checksum] = {}
-        self._search_as_tenant(self.writers)
-        self.crew.finish(self._start_checksums(self.writers, target_sums))
-        require_equal_rows(self.source_sums, target_sums)
+        self.search_as_tenant(self.writers)
+        self.crew.finish(self.start_checksums(self.writers, self.tables, target_sums))
+        self.compare(target_sums)
         reader, writer = self.readers[0], self.writers[0]
         for view in self.contents.materialized_views:
             if checksum(reader, view) != checksum(writer, view):
@@ -128,7 +138,9 @@ class PostgresClone(Clone):
 
         def read_schema(session: Session, _: object) -> None:
             session.run("RESET search_path")
-            counters = sequences.read_sequences(session, self.contents.sequences)
+            counters = self.sequences
+            if session is writer:
+                counters = sequences.read_sequences(writer, self.contents.sequences)
             schemas[session] = read_inventory(session) | {
                 f"the value of sequence {name}": value for name, value in counters.items()
             }
@@ -142,11 +154,19 @@ class PostgresClone(Clone):
         require_equal_schemas(schemas[reader], schemas[writer])
         return {table.label: target_sums[table.label].rows for table in self.contents.tables}
 
+    def compare(self, target_sums: dict[str, Checksum]) -> None:
+        require_equal_rows(self.source_sums, target_sums)
+
     def publish(self) -> None:
-        for session in [*self.readers, *self.writers]:
+        for session in self.readers:
+            session.close()
+        self.publish_target()
+        fence.confirm(self.source, self.fence)
+
+    def publish_target(self) -> None:
+        for session in self.writers:
             session.close()
         provision.publish_for(self.target, self.request.database, self.request.login)
-        fence.confirm(self.source, self.fence)
 
     def close(self) -> None:
         # A session may be closed only once no thread is using it.
@@ -163,12 +183,12 @@ class PostgresClone(Clone):
             server.connect(database, self.database.charset, settings) for _ in range(count or 1)
         ]
 
-    def _search_as_tenant(self, sessions: list[Session]) -> None:
+    def search_as_tenant(self, sessions: list[Session]) -> None:
         """A check or an index may call a function whose body leaves names unqualified."""
         for session in sessions:
             session.run(f"SET search_path = {self.search_path}")
 
-    def _tick(self) -> None:
+    def tick(self) -> None:
         self.observer.tick(self.progress.values())
 
     def _copy(self, pair: tuple[Session, Session], table: Table) -> None:
@@ -176,18 +196,16 @@ class PostgresClone(Clone):
             large_objects.copy(*pair, self.progress[table.label])
         else:
             transfer.copy_table(*pair, table, self.progress[table.label])
+        self.done_reading(pair[0])
 
-    def _start_checksums(
-        self, sessions: list[Session], into: dict[str, Checksum]
+    def start_checksums(
+        self, sessions: list[Session], tables: list[Table], into: dict[str, Checksum]
     ) -> list[Future[None]]:
-        def measure(session: Session, table: Table) -> None:
-            into[table.label] = (
-                large_objects.checksum(session)
-                if table is LARGE_OBJECTS
-                else checksum(session, table)
-            )
+        def note(session: Session, table: Table) -> None:
+            into[table.label] = measure(session, table)
+            self.done_reading(session)
 
-        return self.crew.start(sessions, self.tables, measure)
+        return self.crew.start(sessions, tables, note)
 
     def _run(self, sessions: list[Session], batches: Iterable[Sequence[Entry]]) -> None:
         self.crew.run(sessions, batches, partial(restore.run_entries, search_path=self.search_path))

@@ -90,6 +90,7 @@ class Session:
         self.encoding = connection.info.encoding
         # Our own descriptor: libpq may close its one, and the number may be reused, at any time.
         self._socket = socket.socket(fileno=os.dup(connection.fileno()))
+        self._plans: dict[str, str] = {}
 
     def run(self, statements: str | bytes, doing: str = "") -> None:
         """Several statements in one call are one transaction."""
@@ -99,6 +100,14 @@ class Session:
     def rows(self, query: str, parameters: Params | None = None, doing: str = "") -> list[Any]:
         with translated(self.server, doing):
             return self.connection.execute(query, parameters).fetchall()
+
+    def planned(self, query: str) -> str:
+        """A statement that runs this query, which is planned only once in the session."""
+        if query not in self._plans:
+            name = f"xolo_{len(self._plans)}"
+            self.run(f"PREPARE {name} AS {query}")
+            self._plans[query] = name
+        return f"EXECUTE {self._plans[query]}"
 
     def row(self, query: str, parameters: Params | None = None) -> Any:
         return next(iter(self.rows(query, parameters)), None)
@@ -156,6 +165,7 @@ class Server:
         encoding: str = "UTF8",
         settings: Mapping[str, str] = EXACT,
         login: Login | None = None,
+        replication: bool = False,
     ) -> Session:
         with translated(self.name):
             connection = psycopg.connect(
@@ -163,6 +173,7 @@ class Server:
                 options=startup_options(settings),
                 # A SQL_ASCII database holds any bytes, and Latin-1 carries any bytes unchanged.
                 client_encoding="LATIN1" if encoding == "SQL_ASCII" else encoding,
+                replication="database" if replication else None,
                 autocommit=True,
                 prepare_threshold=None,
                 row_factory=namedtuple_row,
@@ -227,10 +238,8 @@ class Server:
                 )
             time.sleep(0.005)
 
-    def evict(self, database_oid: int, sparing: Sequence[Session] = ()) -> None:
-        self.end_sessions(
-            "datid = %s AND pid <> ALL(%s)", [database_oid, [session.pid for session in sparing]]
-        )
+    def evict(self, database_oid: int, sparing: Sequence[int] = ()) -> None:
+        self.end_sessions("datid = %s AND pid <> ALL(%s)", [database_oid, list(sparing)])
 
     def end_earlier_sessions(self) -> None:
         self.end_sessions(

@@ -26,6 +26,7 @@ TOKEN = re.compile(
     re.VERBOSE | re.MULTILINE | re.DOTALL,
 )
 NAME = r'(?:"[^"]*")+'
+DATABASE = re.compile(rf"""(?P<quoted>'[^']*'|{NAME})|DATABASE {NAME}""")
 TABLE = re.compile(
     rf"(?:CREATE (?:UNIQUE )?INDEX {NAME} ON|ALTER TABLE) (?:ONLY )?(?P<table>{NAME}\.{NAME})"
     rf"(?:\s+ADD CONSTRAINT (?P<constraint>{NAME}))?"
@@ -96,12 +97,20 @@ def split(script: str) -> Iterator[Entry]:
         yield entry
 
 
-def parse(script: str, dumped_name: str, new_name: str) -> Dump:
-    """`dumped_name` holds a job's random token, so it cannot occur in the tenant's own text."""
+def parse(script: str, new_name: str, without: str = "") -> Dump:
+    """`without` holds a job's random token, so it cannot occur in the tenant's own text."""
     dump = Dump()
     for entry in split(script):
-        names_database = dumped_name in entry.sql
-        entry.sql = entry.sql.replace(dumped_name, new_name)
+        if without and without in entry.sql:
+            continue
+        names_database = entry.kind.startswith("DATABASE") or (
+            entry.kind in ("ACL", "COMMENT", "SECURITY LABEL")
+            and entry.name.startswith("DATABASE ")
+        )
+        if names_database:
+            entry.sql = DATABASE.sub(
+                lambda found: found["quoted"] or f'DATABASE "{new_name}"', entry.sql
+            )
         if entry.kind == "DATABASE":
             create, _, dump.ownership = entry.sql.partition(";\n")
             # libc is the default, and before version 15 it cannot be said.
@@ -157,13 +166,13 @@ def choose_program(source_major: int, target_major: int) -> Path:
 
 
 def run_pg_dump(
-    program: Path, server: Server, database: str, tablespaces: bool, scope: str = "--create"
+    program: Path, server: Server, database: str, tablespaces: bool, *scope: str
 ) -> bytes:
     parameters = server.parameters(database)
     password = parameters.pop("password")
     done = subprocess.run(
         [
-            program, scope, "--section=pre-data", "--section=post-data", "--no-blobs",
+            program, *scope, "--section=pre-data", "--section=post-data", "--no-blobs",
             "--quote-all-identifiers", "--no-password", "--lock-wait-timeout=30s",
             *([] if tablespaces else ["--no-tablespaces"]),
             "--dbname", make_conninfo(options=startup_options(EXACT), **parameters),

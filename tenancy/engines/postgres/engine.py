@@ -9,17 +9,20 @@ from tenancy.engines.base import (
     Clone,
     CloneRequest,
     DatabaseInfo,
-    Engine,
     Findings,
     Login,
     Observer,
     ServerInfo,
     Supervisor,
 )
+from tenancy.engines.live import LiveClone, LiveEngine, LiveLimits
 from tenancy.engines.portable import Source, Target
 from tenancy.engines.postgres import fence, preflight, privileges, provision, roles
 from tenancy.engines.postgres.clone import PostgresClone
 from tenancy.engines.postgres.connection import LOADING, Server, ident, literal
+from tenancy.engines.postgres.live import objects
+from tenancy.engines.postgres.live import preflight as live_preflight
+from tenancy.engines.postgres.live.clone import PostgresLiveClone
 from tenancy.engines.postgres.load import PostgresTarget
 from tenancy.engines.postgres.portable import PostgresSource
 from tenancy.errors import EngineError
@@ -27,7 +30,7 @@ from tenancy.errors import EngineError
 OLDEST_MAJOR = 13
 
 
-class PostgresEngine(Engine):
+class PostgresEngine(LiveEngine):
     has_accounts = True
     dialect = "postgresql"
 
@@ -142,15 +145,7 @@ class PostgresEngine(Engine):
         return roles.drop_unused(self.server, created, in_use)
 
     def fence(self, database: str) -> Artifact:
-        found = self.server.require(database)
-        if not found.datallowconn:
-            # Lifting our fence must never reopen what someone else closed.
-            raise EngineError(
-                f'database "{database}" on server "{self.address.name}" accepts no connections. '
-                "Find out who closed it, and reopen it first."
-            )
-        self.supervisor.record(self.address.name, "fence", database, found.oid)
-        fenced = Artifact(self.supervisor.token, database, found.oid)
+        fenced = fence.journal(self.server, database)
         fence.raise_fence(self.server, fenced)
         return fenced
 
@@ -170,6 +165,19 @@ class PostgresEngine(Engine):
         self, target: Self, fenced: Artifact, request: CloneRequest, observer: Observer
     ) -> Clone:
         return PostgresClone(self.server, target.server, fenced, request, observer)
+
+    def check_live(
+        self, target: Self, database: str, limits: LiveLimits, findings: Findings
+    ) -> None:
+        live_preflight.check(self.server, target.server, database, limits, findings)
+
+    def live_clone(
+        self, target: Self, request: CloneRequest, limits: LiveLimits, observer: Observer
+    ) -> LiveClone:
+        return PostgresLiveClone(self.server, target.server, request, limits, observer)
+
+    def stop_replication(self, replicated: Artifact) -> None:
+        objects.remove(self.server, replicated)
 
     def check_rebuild_from(self, database: str, findings: Findings) -> set[str]:
         return preflight.check_rebuild_from(self.server, database, findings)

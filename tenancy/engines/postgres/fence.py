@@ -17,6 +17,9 @@ from tenancy.engines.verification import some
 from tenancy.errors import EngineError, VerificationFailed
 
 ATTEMPTS = 3
+# A client holds this lock from before it is let in until it shows in pg_stat_activity.
+LOGGING_IN = """SELECT pid FROM pg_locks WHERE classid = 'pg_database'::regclass AND objid = %s::oid
+                AND locktype = 'object' AND mode = 'RowExclusiveLock'"""
 
 
 def fenced_name(fence: Artifact) -> str:
@@ -42,34 +45,48 @@ def prepared_message(database: str, transactions: list[str]) -> str:
     )
 
 
-def make_stand_in(server: Server, fence: Artifact) -> bool:
-    """An empty, closed database to hold the name, if a client could otherwise take it.
+def journal(server: Server, database: str) -> Artifact:
+    found = server.require(database)
+    if not found.datallowconn:
+        # Lifting our fence must never reopen what someone else closed.
+        raise EngineError(
+            f'database "{database}" on server "{server.name}" accepts no connections. '
+            "Find out who closed it, and reopen it first."
+        )
+    server.supervisor.record(server.name, "fence", database, found.oid)
+    return Artifact(server.supervisor.token, database, found.oid)
 
-    Some frameworks create a database that they find missing, and then write to it.
-    """
-    if not server.admin.value(
-        """SELECT true FROM pg_roles WHERE (rolsuper OR rolcreatedb) AND rolcanlogin AND (
+
+def could_be_created_again(server: Server, fence: Artifact) -> bool:
+    """Some frameworks create a database that they find missing, and then write to it."""
+    return bool(
+        server.admin.value(
+            """SELECT true FROM pg_roles WHERE (rolsuper OR rolcreatedb) AND rolcanlogin AND (
                pg_has_role(oid, %(owner)s::name, 'MEMBER')
                    AND NOT rolsuper AND rolname <> current_user
                OR rolname = %(owner)s
                OR oid IN (SELECT usesysid FROM pg_stat_activity
                           WHERE datid = %(db)s AND application_name <> %(ours)s))""",
-        {
-            "owner": server.require(fence.name).owner,
-            "db": fence.identity,
-            "ours": server.application,
-        },
-    ):
-        return False
+            {
+                "owner": server.require(fence.name).owner,
+                "db": fence.identity,
+                "ours": server.application,
+            },
+        )
+    )
+
+
+def make_stand_in(server: Server, fence: Artifact) -> None:
+    """An empty, closed database to hold the name."""
     name = stand_in_name(fence)
     server.admin.run(f"CREATE DATABASE {ident(name)} TEMPLATE template0 ALLOW_CONNECTIONS false")
     server.admin.run(f"COMMENT ON DATABASE {ident(name)} IS {literal(name)}")
-    return True
 
 
-def raise_fence(server: Server, fence: Artifact) -> None:
+def raise_fence(server: Server, fence: Artifact, stand_in: bool = False) -> None:
     assert fence.identity
-    stand_in = make_stand_in(server, fence)
+    if stand_in := stand_in or could_be_created_again(server, fence):
+        make_stand_in(server, fence)
     for attempts_left in reversed(range(ATTEMPTS)):
         server.allow_connections(fence.name, False)
         server.evict(fence.identity)
@@ -93,6 +110,40 @@ def raise_fence(server: Server, fence: Artifact) -> None:
                 raise
 
 
+def close_in_place(server: Server, fence: Artifact, sparing: list[int], deadline: float) -> str:
+    """The fence without its rename, which would need the listed processes gone too.
+
+    Returns what was still in the way at the deadline, if anything was.
+    """
+    admin = server.admin
+    server.allow_connections(fence.name, False)
+    arriving = set(admin.column(LOGGING_IN, [fence.identity]))
+    while True:
+        # In this order, a client that was logging in is seen by one query or the other.
+        if arriving:
+            arriving &= set(admin.column(LOGGING_IN, [fence.identity]))
+        inside = admin.column(
+            """SELECT pid, pg_terminate_backend(pid) FROM pg_stat_activity
+               WHERE usesysid IS NOT NULL AND datid = %s AND pid <> ALL(%s)""",
+            [fence.identity, sparing],
+        )
+        if not (inside or arriving):
+            break
+        if time.monotonic() > deadline:
+            return f"process {[*inside, *arriving][0]} had not left the database."
+        time.sleep(0.001)
+    prepared = prepared_transactions(server, fence.name)
+    return prepared_message(fence.name, prepared) if prepared else ""
+
+
+def hide(server: Server, fence: Artifact) -> None:
+    """From `close_in_place` to the whole fence. Safe to repeat."""
+    if not server.find(fenced_name(fence)):
+        drop_stand_in(server, fence)
+        # Its clients are gone, so there is no telling whether one could create a database.
+        raise_fence(server, fence, stand_in=True)
+
+
 @contextmanager
 def ajar(server: Server, fence: Artifact) -> Iterator[tuple[Any, list[Session]]]:
     """Open for the block only, under a name that no client knows. The listed sessions may stay."""
@@ -101,7 +152,7 @@ def ajar(server: Server, fence: Artifact) -> Iterator[tuple[Any, list[Session]]]
     server.allow_connections(database.datname, True)
     yield database, staying
     server.allow_connections(database.datname, False)
-    server.evict(database.oid, sparing=staying)
+    server.evict(database.oid, sparing=[session.pid for session in staying])
 
 
 def confirm(server: Server, fence: Artifact) -> None:

@@ -6,14 +6,18 @@ from tenancy.engines.postgres.connection import Session, literal
 BATCH = 200
 
 
-def read_sequences(session: Session, names: list[str]) -> dict[str, tuple[int, bool]]:
+def read_sequences(
+    session: Session, names: list[str], often: bool = False
+) -> dict[str, tuple[int, bool]]:
     values = {}
     for start in range(0, len(names), BATCH):
         query = " UNION ALL ".join(
             f"SELECT {literal(name)} AS name, last_value, is_called FROM {name}"
             for name in names[start : start + BATCH]
         )
-        for row in session.rows(query, doing="reading sequences"):
+        for row in session.rows(
+            session.planned(query) if often else query, doing="reading sequences"
+        ):
             values[row.name] = (row.last_value, row.is_called)
     return values
 

@@ -13,6 +13,7 @@ from tenancy.engines.base import (
     Observer,
     ServerInfo,
 )
+from tenancy.engines.live import LiveLimits
 from tenancy.engines.portable import Source, Target
 from tenancy.engines.postgres.catalog import confine
 from tenancy.engines.postgres.connection import LOADING, ident, literal, startup_options
@@ -107,6 +108,11 @@ class SchemaEngine(PostgresEngine):
         self, target: Self, fenced: Artifact, request: CloneRequest, observer: Observer
     ) -> Clone:
         return SchemaClone(self.server, target.server, fenced, request, observer)
+
+    def check_live(
+        self, target: Self, database: str, limits: LiveLimits, findings: Findings
+    ) -> None:
+        findings.block("a live move takes a whole database, not a schema. Move without --live.")
 
     def check_rebuild_from(self, database: str, findings: Findings) -> set[str]:
         return preflight.check_rebuild_from(self.server, database, findings)

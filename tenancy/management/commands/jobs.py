@@ -5,6 +5,7 @@ from tenancy.errors import InvalidInput
 from tenancy.jobs import queue
 from tenancy.management.base import XoloCommand
 from tenancy.models import Job
+from tenancy.moves.live import request_cutover
 
 LISTED = 50
 
@@ -25,6 +26,11 @@ class Command(XoloCommand):
         command("cancel", "Roll back a job that has not switched yet.").add_argument(
             "job", type=int
         )
+        command("cutover", "End the hold of a live move.").add_argument("job", type=int)
+
+    def do_cutover(self, job: int, **_: Any) -> None:
+        request_cutover(get_job(job), self.actor)
+        self.show(get_job(job).as_dict(), f"Asked job {job} to cut over.")
 
     def do_list(self, **_: Any) -> None:
         self.show_table(
@@ -38,6 +44,7 @@ class Command(XoloCommand):
         lines = [
             f'{found} of "{found.tenant_slug}": {found.state}'
             + ("" if found.ended or not found.step else f", at step {found.step}"),
+            f"Lag: {found.lag_ms:,} ms" if found.lag_ms is not None else "",
             found.summary,
             found.error and f"{found.error_code}: {found.error}",
             *(f"Step {step} failed: {cause}" for step, cause in found.problems.items()),

@@ -5,7 +5,7 @@ from typing import Any
 
 from tenancy.management.base import Failure, XoloCommand, add_background, add_json
 from tenancy.moves.move import request_move
-from tenancy.moves.options import MoveOptions
+from tenancy.moves.options import COLD_DRAIN_MS, LIVE_DRAIN_MS, MoveOptions
 from tenancy.moves.preflight import Report, preview
 from tenancy.servers import get_server
 from tenancy.tenants import get_tenant
@@ -17,10 +17,30 @@ class Command(XoloCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("slug")
         parser.add_argument("--to", metavar="NAME", required=True, help="the target server")
-        parser.add_argument(
+        method = parser.add_mutually_exclusive_group()
+        method.add_argument(
+            "--live", action="store_true", help="keep the tenant open but for one short pause"
+        )
+        method.add_argument(
             "--rebuild",
             action="store_true",
             help="take the schema from the tenant's migrations; needed to change engine",
+        )
+        parser.add_argument(
+            "--max-pause-ms",
+            type=int,
+            metavar="N",
+            default=MoveOptions.max_pause_ms,
+            help="a live cutover that takes longer is abandoned (default: %(default)s)",
+        )
+        parser.add_argument(
+            "--hold", action="store_true", help="once caught up, wait for `jobs cutover`"
+        )
+        parser.add_argument(
+            "--max-wal-mb",
+            type=int,
+            metavar="N",
+            help="abort a live move once the source keeps this much WAL for it",
         )
         parser.add_argument(
             "--batch-size",
@@ -38,8 +58,7 @@ class Command(XoloCommand):
             "--drain-ms",
             type=int,
             metavar="N",
-            default=MoveOptions.drain_ms,
-            help="time for requests in progress to finish (default: %(default)s)",
+            help=f"time for requests in progress (default: {COLD_DRAIN_MS}; live: {LIVE_DRAIN_MS})",
         )
         parser.add_argument(
             "--jobs",

@@ -19,6 +19,7 @@ def describe(server: Server) -> dict[str, object]:
         "engine": server.engine,
         "url": server.url,
         "sslmode": server.sslmode,
+        "replication_address": server.replication_address,
         "version": server.version,
         "tenants": server.load,
         "max_tenants": server.max_tenants,
@@ -39,6 +40,11 @@ class Command(XoloCommand):
             each.add_argument("--url", required=name == "add", help=URL_HELP)
             add_password_env(each)
             each.add_argument("--max-tenants", type=int, metavar="N", help="default: no limit")
+            each.add_argument(
+                "--replication-address",
+                metavar="HOST:PORT",
+                help="by which other servers reach it in a live move; default: the URL's",
+            )
         command("list", "List the servers and their load.")
         command("test", "Connect to a server as its admin.").add_argument("name")
         command("remove", "Unregister an empty server.").add_argument("name")
@@ -54,9 +60,17 @@ class Command(XoloCommand):
         )
 
     def do_add(
-        self, name: str, url: str, password_env: str | None, max_tenants: int | None, **_: Any
+        self,
+        name: str,
+        url: str,
+        password_env: str | None,
+        max_tenants: int | None,
+        replication_address: str | None,
+        **_: Any,
     ) -> None:
-        server = servers.add_server(name, url, password_from(password_env), max_tenants)
+        server = servers.add_server(
+            name, url, password_from(password_env), max_tenants, replication_address or ""
+        )
         self.show(describe(server), f'Added server "{server}" ({server.version}).')
 
     def do_update(
@@ -65,9 +79,12 @@ class Command(XoloCommand):
         url: str | None,
         password_env: str | None,
         max_tenants: int | None,
+        replication_address: str | None,
         **_: Any,
     ) -> None:
-        server = servers.update_server(name, url, password_from(password_env), max_tenants)
+        server = servers.update_server(
+            name, url, password_from(password_env), max_tenants, replication_address
+        )
         self.show(describe(server), f'Updated server "{server}".')
 
     def do_list(self, **_: Any) -> None:

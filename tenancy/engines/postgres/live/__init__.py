@@ -1,0 +1,1 @@
+"""Live moves, over logical replication."""

@@ -1,0 +1,232 @@
+"""What logical replication does not carry by itself, and what it needs."""
+
+import threading
+from contextlib import closing
+
+import pytest
+
+from tenancy.engines.base import Login
+from tenancy.servers import update_server
+from tests.support.cases import cases, read_case
+from tests.support.scene import LiveScene
+from tests.support.servers import Postgres, free_port, wait_for
+from tests.support.sites import PostgresSite
+from tests.tenancy.test_postgres_contents import dump
+
+BUSY_SCHEMA = """
+    CREATE TABLE papers (id int PRIMARY KEY, body text, seen int DEFAULT 0,
+                         twice int GENERATED ALWAYS AS (seen * 2) STORED);
+    ALTER TABLE papers ALTER body SET STORAGE EXTERNAL;
+    INSERT INTO papers SELECT n, repeat(md5(n::text), 5000) FROM generate_series(1, 4) n;
+    CREATE TABLE pages (id serial PRIMARY KEY, paper int REFERENCES papers ON DELETE CASCADE);
+    CREATE TABLE margins (paper int REFERENCES papers ON DELETE CASCADE, meta json);
+    INSERT INTO pages (paper) VALUES (1), (2); INSERT INTO margins VALUES (1, '{}'), (2, '[]');
+    CREATE TABLE history (id serial PRIMARY KEY, what text);
+    CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS
+        $$BEGIN INSERT INTO public.history (what) VALUES (tg_name); RETURN NULL; END$$;
+    CREATE TRIGGER usual AFTER UPDATE ON papers FOR EACH ROW EXECUTE FUNCTION note();
+    CREATE TRIGGER always AFTER UPDATE ON papers FOR EACH ROW EXECUTE FUNCTION note();
+    ALTER TABLE papers ENABLE ALWAYS TRIGGER always;
+    CREATE TRIGGER late AFTER INSERT OR DELETE ON margins FOR EACH ROW EXECUTE FUNCTION note();
+    CREATE TABLE days (id int, day int, PRIMARY KEY (id, day)) PARTITION BY LIST (day);
+    CREATE TABLE monday PARTITION OF days FOR VALUES IN (1);
+    CREATE TABLE tuesday PARTITION OF days FOR VALUES IN (2);
+    CREATE TABLE friday PARTITION OF days FOR VALUES IN (5);
+    INSERT INTO days VALUES (1, 1), (2, 5);
+    CREATE TABLE carts (id serial PRIMARY KEY); CREATE TABLE items (cart int REFERENCES carts);
+    INSERT INTO carts DEFAULT VALUES; INSERT INTO items VALUES (1);
+    CREATE TABLE put_off (id int PRIMARY KEY DEFERRABLE); INSERT INTO put_off VALUES (1), (2);
+    CREATE TABLE computed (n int, id int GENERATED ALWAYS AS (n + 1) STORED PRIMARY KEY);
+    INSERT INTO computed VALUES (1);
+    CREATE DOMAIN small AS int; CREATE TABLE sizes (id int PRIMARY KEY, size small);
+    INSERT INTO sizes VALUES (1, 50);
+    ALTER DOMAIN small ADD CONSTRAINT nine CHECK (VALUE < 9) NOT VALID;
+    ALTER TABLE computed ADD CONSTRAINT big CHECK (n > 1) NOT VALID;
+    COMMENT ON CONSTRAINT big ON computed IS 'kept';
+    CREATE MATERIALIZED VIEW total AS SELECT sum(seen) FROM papers;
+    SELECT lo_from_bytea(7001, 'old'), lo_from_bytea(7002, 'gone');
+"""
+BUSY_WORK = """
+    UPDATE papers SET seen = 1; DELETE FROM papers WHERE id = 1;
+    UPDATE papers SET id = 9 WHERE id = 3;
+    UPDATE margins SET meta = '{"a": 1}'; UPDATE days SET day = 2 WHERE id = 1; TRUNCATE friday;
+    TRUNCATE carts CASCADE; INSERT INTO carts DEFAULT VALUES; INSERT INTO items VALUES (2);
+    UPDATE put_off SET id = id + 1; UPDATE computed SET n = 5; UPDATE sizes SET id = 2;
+    SELECT lo_put(7001, 0, 'new'), lo_unlink(7002), lo_from_bytea(7003, 'added');
+    CREATE TEMP TABLE scratch (id serial PRIMARY KEY); VACUUM FULL pages; ANALYZE;
+    REFRESH MATERIALIZED VIEW total; SELECT setval('history_id_seq', 500, false);
+"""
+
+
+def move_while(scene, step, script):
+    """Returns the source's dump after the script, which nothing follows."""
+    dumps = []
+
+    def run():
+        scene.source.host.psql(script, scene.database)
+
+    job = scene.move(at={step: run})
+    if job.state == "succeeded":
+        scene.source.host.sql(f"ALTER DATABASE {scene.database} ALLOW_CONNECTIONS true")
+        dumps = [dump(site.host, scene.database) for site in (scene.source, scene.target)]
+        assert job.result["proof"]["outcome"] == "match"
+    return job, dumps
+
+
+@pytest.mark.parametrize("file", cases("postgres"))
+def test_a_case_arrives_whole_with_its_during_part(postgres, file):
+    case = read_case(file, postgres.slug)
+    postgres.source.host.psql(case["setup"], postgres.database)
+    job, dumps = move_while(postgres, "cutover", case["during"])
+    home = postgres.target
+    if file.stem == "ddl-during-move":
+        assert "changed during the move" in job.error
+        home = postgres.source
+    else:
+        assert job.error == ""
+        # Any restore puts a child table's inherited columns first.
+        assert dumps[0] == dumps[1] or file.stem == "cycles-and-inheritance"
+    assert home.host.psql(case["check"], postgres.database).splitlines() == case["expect"]
+
+
+@pytest.mark.parametrize(
+    ("step", "target"), [("copy", "pg_two"), ("verify", "pg_two"), ("cutover", "pg_newer")]
+)
+def test_every_kind_of_change_arrives_once(request, control, pg_one, unique, step, target):
+    two = PostgresSite("two", request.getfixturevalue(target))
+    scene = LiveScene(PostgresSite("one", pg_one), two, unique)
+    pg_one.psql(BUSY_SCHEMA, scene.database)
+    job, dumps = move_while(scene, step, BUSY_WORK)
+    assert job.error == ""
+    if target == "pg_two":
+        assert dumps[0] == dumps[1]
+    assert two.sql("TABLE total", scene.database) == [(3,)]
+    two.sql("UPDATE papers SET seen = 2 WHERE id = 2", scene.database)
+    assert two.sql("SELECT * FROM history WHERE id >= 500", scene.database) == [
+        (500, "always"), (501, "usual"),
+    ]  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "GRANT SELECT ON orders TO PUBLIC",
+        "CREATE FUNCTION one() RETURNS int LANGUAGE sql AS 'SELECT 1'",
+        "ALTER TABLE orders ALTER note TYPE text USING upper(note)",
+        "ALTER SEQUENCE orders_id_seq INCREMENT 2",
+        "COMMENT ON TABLE orders IS 'new'",
+        "ALTER DATABASE {database} SET work_mem = '9MB'",
+        "ALTER ROLE {database}_app CONNECTION LIMIT 50",
+    ],
+)
+def test_no_kind_of_ddl_is_lost(postgres, change):
+    job, _ = move_while(postgres, "cutover", change.format(database=postgres.database))
+    assert "changed during the move" in job.error
+
+
+def test_the_preflight_names_late_tables_and_refuses_too_long_a_pause(postgres):
+    postgres.run(
+        "CREATE TABLE hits (page text)", "CREATE UNLOGGED TABLE cache (id int PRIMARY KEY)"
+    )
+    [note] = [note for note in postgres.preflight().notes if "under the fence" in note]
+    assert "cache (unlogged), hits (no key)" in note
+    postgres.run("INSERT INTO hits SELECT md5(n::text) FROM generate_series(1, 100000) n")
+    assert "would then pass --max-pause-ms (250)" in postgres.blockers(max_pause_ms=250)
+
+
+def test_the_preflight_names_each_missing_setting(control, pg_two, unique):
+    with Postgres(fsync="off", max_replication_slots="0") as plain:
+        scene = LiveScene(PostgresSite("one", plain), PostgresSite("two", pg_two), unique)
+        blockers = scene.blockers()
+        for advice in ("wal_level = logical", "max_replication_slots = 1", "max_slot_wal_keep"):
+            assert advice in blockers
+        assert "max_slot_wal_keep" not in scene.blockers(max_wal_mb=100)
+
+
+def test_the_target_uses_the_sources_replication_address(postgres):
+    update_server("one", None, None, None, f"127.0.0.1:{free_port()}")
+    assert "--replication-address" in postgres.blockers()
+    update_server("one", None, None, None, f"localhost:{postgres.source.host.port}")
+    query = "SELECT subconninfo FROM pg_subscription"
+    seen = []
+    postgres.moved(at={"cutover": lambda: seen.extend(postgres.target.host.sql(query))})
+    assert "host=localhost" in seen[0][0]
+    assert postgres.source.host.password not in seen[0][0]
+
+
+def test_admins_who_are_no_superusers_are_told_what_to_grant(control, pg_one, pg_newer, unique):
+    admin = Login(f"{unique}_admin", f"secret-{unique}")
+    for host in (pg_one, pg_newer):
+        host.sql(f"CREATE ROLE {admin.user} LOGIN CREATEDB CREATEROLE PASSWORD '{admin.password}'")
+    sites = PostgresSite("one", pg_one, admin), PostgresSite("two", pg_newer, admin)
+    scene = LiveScene(*sites, unique)
+    pg_one.sql(f"GRANT {scene.login.user} TO {admin.user}")
+    scene.run("CREATE TABLE hits (page text)")
+    blockers = scene.preflight().blockers
+    assert len(blockers) == 3
+    for blocker in blockers:
+        host = pg_one if '"one"' in blocker.message else pg_newer
+        host.sql(blocker.message.partition("Run there: ")[2].removesuffix("."))
+    scene.moved(at={"cutover": scene.later("INSERT INTO hits VALUES ('a')")}, drop_source=True)
+    scene.assert_lives_on(scene.target)
+    assert admin.password not in (pg_newer.folder / "log").read_text()
+
+
+def test_the_move_aborts_before_the_source_keeps_too_much_wal(postgres):
+    def fill():
+        postgres.source.host.sql("SELECT pg_logical_emit_message(true, 'x', repeat('x', 3000000))")
+        threading.Event().wait(0.6)
+
+    job = postgres.move(at={"copy": fill}, max_wal_mb=1)
+    assert "more than 1 MB of WAL" in job.error
+    postgres.assert_lives_on(postgres.source)
+
+
+def test_the_copy_gives_way_to_an_application_that_needs_its_table(postgres):
+    """The target's lock keeps the reader in the middle of that table."""
+    postgres.run("INSERT INTO orders (customer, note) SELECT 1, repeat(md5(n::text), 30) "
+                 "FROM generate_series(1, 30000) n")  # fmt: skip
+    reading = "SELECT 1 FROM pg_stat_activity WHERE query LIKE 'COPY%orders%TO STDOUT%'"
+    held = []
+
+    def lock_on_the_source():
+        wait_for(lambda: postgres.source.host.sql(reading))
+        postgres.run("BEGIN; LOCK orders; COMMIT")
+
+    def stall():
+        held.append(postgres.target.connect(postgres.staged()))
+        held[0].execute("BEGIN; LOCK orders")
+        waiter.start()
+
+    waiter = threading.Thread(target=lock_on_the_source)
+    job = postgres.move(at={"copy": stall})
+    waiter.join()
+    assert "gave way" in job.error
+    postgres.assert_lives_on(postgres.source)
+
+
+def test_a_broken_replication_connection_is_mended(postgres):
+    def cut():
+        postgres.source.host.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_replication")
+        postgres.run("INSERT INTO customers (name) VALUES ('after the cut')")
+
+    assert postgres.moved(at={"cutover": cut}).result["rows"]["customers"] == 4
+
+
+def test_a_change_that_the_target_refuses_aborts_the_move(postgres):
+    def clash():
+        with closing(postgres.enter_closed_target()) as intruder:
+            intruder.execute("INSERT INTO customers VALUES (50, 'first')")
+        postgres.run("INSERT INTO customers VALUES (50, 'second')")
+
+    assert "cannot apply" in postgres.move(at={"cutover": clash}).error
+    postgres.assert_lives_on(postgres.source)
+
+
+def test_a_prepared_transaction_puts_the_cutover_off(postgres, monkeypatch):
+    monkeypatch.setattr("tenancy.moves.live.ATTEMPTS", 1)
+    prepare = "BEGIN; INSERT INTO customers (name) VALUES ('in doubt'); PREPARE TRANSACTION 'x'"
+    job = postgres.move(at={"cutover": postgres.later(prepare)})
+    postgres.run("COMMIT PREPARED 'x'")
+    assert "has a prepared transaction" in job.error
+    postgres.assert_lives_on(postgres.source)
