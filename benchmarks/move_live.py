@@ -15,10 +15,11 @@ from itertools import cycle, islice
 from statistics import median
 from typing import Any
 
-from benchmarks import move_postgres
+from benchmarks import move_mysql, move_postgres
 from benchmarks.move_peers import DATABASE, dump_and_restore
 from benchmarks.move_postgres import WORKLOADS, Xolo, timed
 from tests.support.bank import SCHEMA, Bank
+from tests.support.mysql_servers import MariaDB
 from tests.support.servers import Postgres
 
 PER_SECOND = 200
@@ -61,7 +62,28 @@ class PostgresRig(Rig):
         return seconds
 
 
-RIGS = {"postgres": PostgresRig}
+class MariaDBRig(Rig):
+    key, dump_tool = "bigint AUTO_INCREMENT PRIMARY KEY", "mydumper + myloader"
+
+    def __init__(self, stack: ExitStack) -> None:
+        logging = {"log_bin": "binlog", "binlog_format": "ROW"}
+        self.source, self.target = (
+            stack.enter_context(MariaDB(**move_mysql.ROOMY, **logging)) for _ in range(2)
+        )
+
+    def load(self, workload: str, scale: str) -> None:
+        script = (WORKLOADS / f"{workload}.mariadb.sql").read_text()
+        self.source.script(f"SET @scale = {scale};\n{script}", DATABASE)
+
+    def copy_with_dump_tool(self) -> float:
+        move_mysql.reset(self.source, self.target)
+        script = move_mysql.PEERS[self.dump_tool]
+        seconds = timed(partial(move_mysql.shell, self.source, self.target, script))
+        move_mysql.reset(self.source, self.target)
+        return seconds
+
+
+RIGS = {"postgres": PostgresRig, "mariadb": MariaDBRig}
 
 
 def move_under_load(rig: Rig, xolo: Xolo, to: str, *options: str) -> tuple[float, dict[str, Any]]:

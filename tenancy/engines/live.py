@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Self
 
 from tenancy.engines.base import Artifact, Clone, CloneRequest, Engine, Findings, Observer
 from tenancy.engines.verification import Checksum, some
-from tenancy.errors import VerificationFailed, XoloError
+from tenancy.errors import EngineError, VerificationFailed, XoloError
 
 # What a cutover takes when it has no rows to copy.
 BARE_CUTOVER_MS = 60
@@ -44,6 +44,13 @@ def schema_changed(database: str) -> VerificationFailed:
     )
 
 
+def gave_way(waiter: str, server: str) -> EngineError:
+    return EngineError(
+        f'{waiter} on server "{server}" needed a table to itself, as DDL and TRUNCATE do, while '
+        "the copy was reading it. The move gave way. Start it again once that has finished."
+    )
+
+
 def judge(source: Checksum, target: Checksum | None, was_altered: Callable[[], bool]) -> Verdict:
     """`target` is None where it could not be read. TRUNCATE and DDL ignore a snapshot."""
     if source == target:
@@ -70,9 +77,9 @@ def report_late_copy(
 class LiveClone(Clone):
     """`read_source` takes a snapshot in place of a fence, and `verify` compares with that.
 
-    `publish` leaves the copy closed to clients. These methods follow it, in this order. At any
-    point it raises, with the source still serving, if the schema changes or the application has to
-    wait for it. What it sets up is journalled as "replication", under the database's name.
+    These methods follow `publish`, in this order. At any point it raises, with the source still
+    serving, if the schema changes or the application has to wait for it. Whatever it sets up that
+    would outlive it is journalled as "replication", under the database's name.
     """
 
     # How much of its log the source is keeping for this move, where that is known.
@@ -116,6 +123,5 @@ class LiveEngine(Engine):
         self, target: Self, request: CloneRequest, limits: LiveLimits, observer: Observer
     ) -> LiveClone: ...
 
-    @abstractmethod
     def stop_replication(self, replicated: Artifact) -> None:
-        """Remove what a live move set up on this server, whatever state the other one is in."""
+        """Remove what was journalled as "replication", whatever state the other server is in."""

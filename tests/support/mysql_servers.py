@@ -20,6 +20,9 @@ QUICK = {
     "performance_schema": "0",
     "max_allowed_packet": "16M",
     "local_infile": "0",
+    "log_bin": "binlog",
+    "binlog_format": "ROW",
+    "sync_binlog": "0",
 }
 
 

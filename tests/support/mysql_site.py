@@ -47,3 +47,15 @@ class MysqlSite(Site):
                WHERE routine_name LIKE 'xolo-job-%'"""
         )
         return self.databases() | self.host.accounts() | {name for (name,) in listed}
+
+    def enter_closed(self, database):
+        return self.connect(database)
+
+    def replication_leftovers(self, database):
+        """The triggers of a fence that is not closed. Replication itself lives in the mover."""
+        triggers = self.host.sql(
+            f"""SELECT trigger_name FROM information_schema.triggers
+                WHERE trigger_schema = '{database}' AND trigger_name LIKE 'xolo-job-%'"""
+        )
+        gates = {f"_xolo.gate_{name.split('-')[2]}" for (name,) in triggers}
+        return [gate for gate in gates if self.host.sql(f"SELECT 1 FROM {gate} WHERE is_open")]

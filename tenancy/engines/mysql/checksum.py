@@ -54,3 +54,11 @@ def checksum(session: Session, piece: Piece) -> Checksum:
         f"checking {table.name}",
     )
     return Checksum(rows, int(digest or 0))
+
+
+def by_table(sums: dict[Piece, Checksum]) -> dict[str, Checksum]:
+    totals: dict[str, Checksum] = {}
+    for piece, part in sums.items():
+        rows, digest = totals.get(piece.table.name, (0, 0))
+        totals[piece.table.name] = Checksum(rows + part.rows, digest + part.digest)
+    return totals

@@ -18,7 +18,7 @@ from tenancy.engines.mysql import (
     sequences,
     transfer,
 )
-from tenancy.engines.mysql.checksum import checksum
+from tenancy.engines.mysql.checksum import by_table, checksum
 from tenancy.engines.mysql.connection import A_YEAR, Server, Session, ident, literal
 from tenancy.engines.mysql.dialect import Dialect
 from tenancy.engines.mysql.dump import Definition
@@ -36,7 +36,6 @@ HINDRANCES = (
     "innodb_strict_mode",
     "sql_generate_invisible_primary_key",
 )
-SEQUENCE_ATTEMPTS = 3
 
 
 class MysqlClone(Clone):
@@ -57,11 +56,11 @@ class MysqlClone(Clone):
         self.indexes: dict[str, list[str]] = {}
         self.foreign_keys: dict[str, list[str]] = {}
         self.counting = threading.Lock()
-        self.crew = Crew(2 * request.parallelism, self._tick)
+        self.crew = Crew(2 * request.parallelism, self.tick)
 
     def read_source(self) -> None:
-        self.readers = self._connect(self.source)
-        reader = self.readers[0]
+        self.readers = self.connect(self.source)
+        self.inspector = reader = self.readers[0]
         self.witness = Witness(self.source, self.fence, reader)
         self.dialect = Dialect(self.source, self.target)
         self.definitions = [self.dialect.translate(each) for each in self.witness.definitions]
@@ -75,23 +74,30 @@ class MysqlClone(Clone):
         self.progress = {each.name: TableProgress(each.name, each.estimate) for each in self.tables}
 
     def create_target(self) -> None:
-        definers = {each.definer for each in self.definitions if each.definer}
-        self.plan = roles.plan_roles(self.source, self.target, definers, self.request)
+        self.plan = self.plan_roles()
         roles.create_missing(self.source, self.target, self.plan, self.request.login)
         provision.create(self.target, self.name, self._database_options())
-        self.writers = self._connect(self.target)
+        self.writers = self.connect_writers()
+
+    def plan_roles(self) -> roles.RolePlan:
+        definers = {each.definer for each in self.definitions if each.definer}
+        return roles.plan_roles(self.source, self.target, definers, self.request)
+
+    def connect_writers(self) -> list[Session]:
+        writers = self.connect(self.target)
         settings = {name: 0 for name in HINDRANCES if self.target.settings.get(name) == "ON"}
         if "innodb_strict_mode" in settings and not self._may_relax_innodb():
             del settings["innodb_strict_mode"]
         if any(table.period for table in self.tables):
             settings["system_versioning_insert_history"] = 1
-        for writer in self.writers:
+        for writer in writers:
             writer.set(settings | {"unique_checks": 1, "innodb_lock_wait_timeout": A_YEAR})
+        return writers
 
     def copy_schema(self) -> None:
-        references = catalog.read_references(self.readers[0], self.name) if self.large else []
+        references = catalog.read_references(self.inspector, self.name) if self.large else []
         tables = []
-        for definition in self._of_kind("TABLE"):
+        for definition in self.of_kind("TABLE"):
             name = definition.name
             if name in self.large and restore.can_index_later(
                 self.large[name], definition, references
@@ -100,16 +106,16 @@ class MysqlClone(Clone):
                     definition
                 )
             tables.append(definition)
-        self.crew.run(self.writers, self._of_kind("SEQUENCE"), restore.create)
+        self.crew.run(self.writers, self.of_kind("SEQUENCE"), restore.create)
         self.crew.run(self.writers, tables, restore.create)
 
     def copy_rows(self) -> None:
         self.unfinished = Counter(piece.table.name for piece in self.pieces)
         self.with_wide_rows: list[Piece] = []
         pairs = list(zip(self.readers, self.writers, strict=True))
-        self.crew.run(pairs, self.pieces, self._copy_narrow_rows)
+        self.crew.run(pairs, self.pieces, self._start_piece)
         # On one pair of sessions, so that memory holds one huge row at a time.
-        self.crew.run(pairs[:1], self.with_wide_rows, self._copy_wide_rows)
+        self.crew.run(pairs[:1], self.with_wide_rows, self._complete_piece)
         # The source has nothing else to do while the target builds what is left.
         self.summing = self._start_checksums(self.readers, self.source_sums)
         self.crew.run(self.writers[:1], [None], self._finish_schema)
@@ -119,8 +125,8 @@ class MysqlClone(Clone):
 
     def copy_sequences(self) -> int:
         self.crew.finish(self.summing)
-        names = [each.name for each in self._of_kind("SEQUENCE")]
-        self.sequences = sequences.copy_sequences(self.readers[0], self.writers[0], names)
+        names = [each.name for each in self.of_kind("SEQUENCE")]
+        self.sequences = sequences.copy_sequences(self.inspector, self.writers[0], names)
         return len(names) + sum(column.counts for each in self.tables for column in each.columns)
 
     def verify(self) -> dict[str, int]:
@@ -128,9 +134,9 @@ class MysqlClone(Clone):
         schemas: dict[Session, dict[str, object]] = {}
 
         def read_schema(session: Session, _: object) -> None:
-            schemas[session] = read_inventory(session, self.name, self.dialect)
+            schemas[session] = self.read_schema(session)
 
-        reader, writer = self.readers[0], self.writers[0]
+        reader, writer = self.inspector, self.writers[0]
         reading = self.crew.start([reader], [None], read_schema)
         self.crew.finish(self._start_checksums(self.writers, target_sums))
         copied = by_table(target_sums)
@@ -144,12 +150,12 @@ class MysqlClone(Clone):
         if lost := self.plan.grants - grants.read(self.target, self.name):
             names = {f"{grant.privilege} for {grant.account}" for grant in lost}
             raise VerificationFailed(f"the copy lacks some privileges: {some(names)}.")
-        return {table.name: copied[table.name].rows for table in self.tables}
+        return {name: each.rows for name, each in copied.items()}
 
     def publish(self) -> None:
         provision.publish(self.target, self.name, self.tables, self.request.login)
         self.witness.require_unchanged(by_table(self.source_sums))
-        self._catch_up_with_sequences()
+        sequences.catch_up(self.inspector, self.writers[0], self.sequences)
 
     def close(self) -> None:
         # A session may be closed only once no thread is using it.
@@ -157,13 +163,13 @@ class MysqlClone(Clone):
         self.target.interrupt()
         self.crew.close()
 
-    def _connect(self, server: Server) -> list[Session]:
+    def connect(self, server: Server) -> list[Session]:
         return [server.connect(self.name) for _ in range(self.request.parallelism)]
 
-    def _tick(self) -> None:
+    def tick(self) -> None:
         self.observer.tick(self.progress.values())
 
-    def _of_kind(self, *kinds: str) -> list[Definition]:
+    def of_kind(self, *kinds: str) -> list[Definition]:
         return [each for each in self.definitions if each.kind in kinds]
 
     def _database_options(self) -> str:
@@ -183,16 +189,29 @@ class MysqlClone(Clone):
         with self.counting:
             self.progress[table].rows += rows
 
-    def _copy_narrow_rows(self, pair: tuple[Session, Session], piece: Piece) -> None:
+    def copy_narrow_rows(self, reader: Session, writer: Session, piece: Piece) -> bool:
+        count = partial(self._count, piece.table.name)
+        return transfer.copy_narrow_rows(reader, writer, piece, count)
+
+    def copy_wide_rows(self, reader: Session, writer: Session, piece: Piece) -> None:
+        transfer.copy_wide_rows(reader, writer, piece, partial(self._count, piece.table.name))
+
+    def measure(self, session: Session, piece: Piece) -> Checksum:
+        return checksum(session, piece)
+
+    def read_schema(self, session: Session) -> dict[str, object]:
+        return read_inventory(session, self.name, self.dialect)
+
+    def _start_piece(self, pair: tuple[Session, Session], piece: Piece) -> None:
         name = piece.table.name
         self.progress[name].state = "copying"
-        if transfer.copy_narrow_rows(*pair, piece, partial(self._count, name)):
+        if self.copy_narrow_rows(*pair, piece):
             self.with_wide_rows.append(piece)
         else:
             self._finish_piece(pair[1], name)
 
-    def _copy_wide_rows(self, pair: tuple[Session, Session], piece: Piece) -> None:
-        transfer.copy_wide_rows(*pair, piece, partial(self._count, piece.table.name))
+    def _complete_piece(self, pair: tuple[Session, Session], piece: Piece) -> None:
+        self.copy_wide_rows(*pair, piece)
         self._finish_piece(pair[1], piece.table.name)
 
     def _finish_piece(self, writer: Session, table: str) -> None:
@@ -210,33 +229,16 @@ class MysqlClone(Clone):
     def _finish_schema(self, writer: Session, _: object) -> None:
         for table, clauses in self.foreign_keys.items():
             restore.add(writer, table, clauses)
-        routines = self._of_kind("FUNCTION", "PROCEDURE", "PACKAGE", "PACKAGE BODY")
+        routines = self.of_kind("FUNCTION", "PROCEDURE", "PACKAGE", "PACKAGE BODY")
         restore.create_code(writer, self.name, self.collation, routines)
-        restore.create_views(writer, self._of_kind("VIEW"))
+        restore.create_views(writer, self.of_kind("VIEW"))
         # The fence disabled the events, and so they arrive. They start after the switch.
-        restore.create_code(writer, self.name, self.collation, self._of_kind("TRIGGER", "EVENT"))
+        restore.create_code(writer, self.name, self.collation, self.of_kind("TRIGGER", "EVENT"))
 
     def _start_checksums(
         self, sessions: list[Session], into: dict[Piece, Checksum]
     ) -> list[Future[None]]:
         def measure(session: Session, piece: Piece) -> None:
-            into[piece] = checksum(session, piece)
+            into[piece] = self.measure(session, piece)
 
         return self.crew.start(sessions, self.pieces, measure)
-
-    def _catch_up_with_sequences(self) -> None:
-        """No value may be given out twice."""
-        reader, writer = self.readers[0], self.writers[0]
-        for _ in range(SEQUENCE_ATTEMPTS):
-            if not (used := sequences.used_since(reader, self.sequences)):
-                return
-            self.sequences |= sequences.copy_sequences(reader, writer, used)
-        raise sequences.in_use(used)
-
-
-def by_table(sums: dict[Piece, Checksum]) -> dict[str, Checksum]:
-    totals: dict[str, Checksum] = {}
-    for piece, part in sums.items():
-        rows, digest = totals.get(piece.table.name, (0, 0))
-        totals[piece.table.name] = Checksum(rows + part.rows, digest + part.digest)
-    return totals

@@ -3,6 +3,7 @@
 import os
 import re
 import socket
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -23,7 +24,7 @@ except ImportError as error:
     ) from error
 
 DEADLOCK, LOCK_TIMEOUT, NO_SUCH_THREAD, NOT_YOUR_THREAD = 1213, 1205, 1094, 1095
-ACCESS_DENIED = 1045
+ACCESS_DENIED, INTERRUPTED = 1045, 1317
 A_YEAR = 31_536_000
 END_SESSIONS_SECONDS = 20
 # More than a job opens on one server, counting its earlier attempts.
@@ -57,7 +58,6 @@ EXACT = {
     "sql_safe_updates": "0",
     "sql_auto_is_null": "0",
     "sql_quote_show_create": "1",
-    "explicit_defaults_for_timestamp": "1",
     "wait_timeout": str(A_YEAR),
     "net_read_timeout": "3600",
     "net_write_timeout": "3600",
@@ -206,6 +206,7 @@ class Server:
         self.name = address.name
         self.supervisor = supervisor
         self.sessions: list[Session] = []
+        self.borrowing_admin = threading.Lock()
 
     def _open(self, login: Login, database: str) -> Session:
         with translated(self.name):
@@ -242,6 +243,8 @@ class Server:
     def connect(self, database: str = "") -> Session:
         session = self._open(self.address.admin, database)
         session.pin()
+        # Apart, because MySQL refuses it inside a transaction, where `pin` is called too.
+        session.set({"explicit_defaults_for_timestamp": 1})
         session.run("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ WRITE")
         # MariaDB's client library goes on without TLS if the server has none, even when required.
         needs_tls = self.address.tls.get("sslmode") not in (None, "disable", "prefer")

@@ -9,13 +9,13 @@ from tenancy.engines.base import (
     Clone,
     CloneRequest,
     DatabaseInfo,
-    Engine,
     Findings,
     Login,
     Observer,
     ServerInfo,
     Supervisor,
 )
+from tenancy.engines.live import LiveClone, LiveEngine, LiveLimits
 from tenancy.engines.mysql import fence, grants, ledger, preflight, privileges, provision, roles
 from tenancy.engines.mysql.clone import MysqlClone
 from tenancy.engines.mysql.connection import Server, encode, literal, tls_options
@@ -28,7 +28,7 @@ OLDEST = {"MariaDB": (10, 6, 0), "MySQL": (8, 0, 30)}
 SYSTEM_DATABASES = {"mysql", "information_schema", "performance_schema", "sys", ledger.DATABASE}
 
 
-class MysqlEngine(Engine):
+class MysqlEngine(LiveEngine):
     has_accounts = True
     dialect = "mysql"
 
@@ -159,6 +159,21 @@ class MysqlEngine(Engine):
         self, target: Self, fenced: Artifact, request: CloneRequest, observer: Observer
     ) -> Clone:
         return MysqlClone(self.server, target.server, fenced, request, observer)
+
+    def check_live(
+        self, target: Self, database: str, limits: LiveLimits, findings: Findings
+    ) -> None:
+        # Imported here and below, so that other commands start without a second driver.
+        from tenancy.engines.mysql.live.preflight import check
+
+        check(self.server, target.server, database, limits, findings)
+
+    def live_clone(
+        self, target: Self, request: CloneRequest, limits: LiveLimits, observer: Observer
+    ) -> LiveClone:
+        from tenancy.engines.mysql.live.clone import MysqlLiveClone
+
+        return MysqlLiveClone(self.server, target.server, request, observer)
 
     def check_rebuild_from(self, database: str, findings: Findings) -> set[str]:
         return preflight.check_rebuild_from(self.server, database, findings)

@@ -20,3 +20,4 @@ def resume(server: Server, database: Artifact) -> None:
         for event in dump.read_events(server.admin, database.name, "AND status = 'DISABLED'"):
             if event.name in paused:
                 restore.switch_event(server.admin, database.name, event, "ENABLE")
+        ledger.forget(server, database.token, "event")

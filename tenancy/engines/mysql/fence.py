@@ -6,7 +6,7 @@ Table locks would let their waiters through in the end, and REVOKE spares open c
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 
 from tenancy.engines.base import RESERVED_PREFIX, Artifact
@@ -19,6 +19,11 @@ WRITES = ("INSERT", "UPDATE", "DELETE")
 REFUSAL = "this database is fenced: its tenant is moving or has moved"
 TABLES_PER_SESSION = 20
 MOST_SESSIONS = 4
+# How long an open gate's triggers wait for a quiet moment to be dropped in.
+LIFT_GENTLY_SECONDS = 5
+
+# Runs a statement that needs a table to itself: server, session, database, statement, purpose.
+Manner = Callable[[Server, Session, str, str, str], None]
 
 
 def gate_name(token: str) -> str:
@@ -33,7 +38,7 @@ def gate(token: str) -> str:
 def is_closed(server: Server, token: str) -> bool:
     if not ledger.has_table(server, gate_name(token)):
         return False
-    return server.admin.column(f"SELECT is_open FROM {gate(token)}") == [0]
+    return server.admin.column(f"SELECT is_open FROM {gate(token)} WHERE id = 1") == [0]
 
 
 def triggers(server: Server, database: str, token: str = "") -> dict[str, str]:
@@ -63,10 +68,22 @@ def holds(server: Server, fence: Artifact) -> bool:
     return is_closed(server, fence.token) and not unguarded(server, fence)
 
 
-def run_per_table(server: Server, database: str, work: dict[str, list[str]], doing: str) -> None:
+def wait_gently(server: Server, session: Session, database: str, sql: str, doing: str) -> None:
+    if not locks.gently(server, session, sql, locks.GENTLE_SECONDS):
+        raise EngineError(locks.never_quiet(server, database, doing))
+
+
+def insist_at_last(server: Server, session: Session, database: str, sql: str, doing: str) -> None:
+    if not locks.gently(server, session, sql, LIFT_GENTLY_SECONDS):
+        locks.insist(server, session, database, sql, doing)
+
+
+def run_per_table(
+    server: Server, database: str, work: dict[str, list[str]], doing: str, manner: Manner
+) -> None:
     def perform(session: Session, table: str) -> None:
         for statement in work[table]:
-            locks.insist(server, session, database, statement, f"{doing} {table}")
+            manner(server, session, database, statement, f"{doing} {table}")
 
     count = min(MOST_SESSIONS, 1 + len(work) // TABLES_PER_SESSION)
     with ExitStack() as stack:
@@ -74,7 +91,15 @@ def run_per_table(server: Server, database: str, work: dict[str, list[str]], doi
         stack.enter_context(closing(Crew(count, lambda: None))).run(sessions, work, perform)
 
 
-def install(server: Server, fence: Artifact) -> None:
+def journal(server: Server, database: str) -> Artifact:
+    server.require(database)
+    # Before anything is installed, too: its locks would make the triggers hard to take away.
+    locks.require_no_prepared_writer(server, database)
+    server.supervisor.record(server.name, "fence", database)
+    return Artifact(server.supervisor.token, database)
+
+
+def install(server: Server, fence: Artifact, also: str = "", manner: Manner = locks.insist) -> None:
     """Put the triggers in place with the gate open. Writers go on, a little more slowly."""
     ledger.prepare(server)
     server.admin.run(
@@ -86,17 +111,18 @@ def install(server: Server, fence: Artifact) -> None:
         DECLARE passable bool DEFAULT false;
         SELECT is_open INTO passable FROM {gate(fence.token)} WHERE id = 1 LOCK IN SHARE MODE;
         IF NOT passable THEN SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = '{REFUSAL}'; END IF;
+        {also}
     END"""
 
     def guards(number: int, table: str) -> Iterable[str]:
         for write in WRITES:
             name = ident(fence.name, f"{RESERVED_PREFIX}{fence.token}-{number}-{write.lower()}")
             on = ident(fence.name, table)
-            yield f"CREATE TRIGGER {name} BEFORE {write} ON {on} FOR EACH ROW {check}"
+            yield f"CREATE TRIGGER IF NOT EXISTS {name} BEFORE {write} ON {on} FOR EACH ROW {check}"
 
     tables = catalog.table_names(server.admin, fence.name)
     work = {table: list(guards(number, table)) for number, table in enumerate(tables)}
-    run_per_table(server, fence.name, work, "fencing table")
+    run_per_table(server, fence.name, work, "fencing table", manner)
 
 
 def set_gate(server: Server, fence: Artifact, is_open: bool) -> None:
@@ -106,11 +132,7 @@ def set_gate(server: Server, fence: Artifact, is_open: bool) -> None:
 
 
 def raise_fence(server: Server, database: str) -> Artifact:
-    server.require(database)
-    # Before anything is installed, too: its locks would make the triggers hard to take away.
-    locks.require_no_prepared_writer(server, database)
-    server.supervisor.record(server.name, "fence", database)
-    fence = Artifact(server.supervisor.token, database)
+    fence = journal(server, database)
     install(server, fence)
     # First, or an event that runs once would fail against the gate and be gone.
     events.pause(server, database)
@@ -139,7 +161,7 @@ def lift(server: Server, fence: Artifact) -> None:
     work: dict[str, list[str]] = {}
     for name, table in triggers(server, fence.name, fence.token).items():
         work.setdefault(table, []).append(f"DROP TRIGGER IF EXISTS {ident(fence.name, name)}")
-    run_per_table(server, fence.name, work, "unfencing table")
+    run_per_table(server, fence.name, work, "unfencing table", insist_at_last)
     forget(server, fence)
 
 

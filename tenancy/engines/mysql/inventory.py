@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from typing import Any
 
 from tenancy.engines.mysql import catalog
@@ -82,7 +83,9 @@ def comparable(row: Any, column: str, dialect: Dialect) -> object:
     return dialect.collation(value) if value and "collation" in column else value
 
 
-def read_inventory(session: Session, database: str, dialect: Dialect) -> dict[str, object]:
+def read_inventory(
+    session: Session, database: str, dialect: Dialect, ignored: Collection[str] = ()
+) -> dict[str, object]:
     found: dict[str, list[str]] = defaultdict(list)
     views: set[str] = set()
     for view, (label, always, same_release) in COMPARED.items():
@@ -94,6 +97,8 @@ def read_inventory(session: Session, database: str, dialect: Dialect) -> dict[st
             inferred = view != "views" and getattr(row, "table_name", None) in views
             own_name = getattr(row, "trigger_name", getattr(row, "routine_name", ""))
             if not inferred and not catalog.is_reserved(own_name):
-                facts = [comparable(row, column, dialect) for column in compared]
+                facts = [
+                    comparable(row, column, dialect) for column in compared if column not in ignored
+                ]
                 found[label.format_map(vars(row))].append(repr(facts))
     return {name: sorted(facts) for name, facts in found.items()}

@@ -48,6 +48,7 @@ def recall(server: Server, token: str, kind: Kind) -> list[str]:
     )
 
 
-def forget(server: Server, token: str) -> None:
+def forget(server: Server, token: str, kind: Kind | None = None) -> None:
     if has_table(server, "notes"):
-        server.admin.run(f"DELETE FROM {NOTES} WHERE token = {literal(token)}")
+        only = f"AND kind = '{kind}'" if kind else ""
+        server.admin.run(f"DELETE FROM {NOTES} WHERE token = {literal(token)} {only}")

@@ -1,10 +1,13 @@
 """Getting past other connections' locks, and finding the writers that cannot be ended."""
 
+import threading
 import time
+from collections.abc import Iterator
 from contextlib import closing, suppress
 
 from tenancy.engines.mysql import catalog
 from tenancy.engines.mysql.connection import (
+    INTERRUPTED,
     LOCK_TIMEOUT,
     Server,
     Session,
@@ -21,8 +24,14 @@ BUSY = (
     "AND (command <> 'Sleep' OR id IN "
     "(SELECT trx_mysql_thread_id FROM information_schema.innodb_trx))"
 )
+WRITING = (
+    "AND id IN (SELECT trx_mysql_thread_id FROM information_schema.innodb_trx "
+    "WHERE trx_rows_modified > 0 OR trx_rows_locked > 0)"
+)
 # Whom to end after each wait. An idle connection may hold LOCK TABLES, which nothing lists.
 ESCALATION = (BUSY, "", "")
+# How long a live move goes on looking for a quiet moment.
+GENTLE_SECONDS = 30
 
 
 def impatient(server: Server, seconds: int = 0) -> Session:
@@ -42,20 +51,69 @@ def times_out(session: Session, statement: str, doing: str = "") -> bool:
     return False
 
 
-def insist(server: Server, session: Session, database: str, statement: str, doing: str) -> None:
-    """Run a statement on an `impatient` session, ending this database's connections if need be.
+def briefly(server: Server, session: Session, statement: str, seconds: float) -> bool:
+    """Whether the statement finished in time. The servers' own timeouts count whole seconds."""
+    stopped = threading.Event()
 
-    They are chosen by database and never by account, which other tenants may share.
-    """
+    def stop() -> None:
+        stopped.set()
+        # The admin's own thread is waiting for this statement, or for the workers that run them.
+        with server.borrowing_admin, suppress(EngineError):
+            server.admin.run(f"KILL QUERY {session.id}")
+
+    timer = threading.Timer(max(seconds, 0.001), stop)
+    timer.start()
+    try:
+        return not times_out(session, statement)
+    except EngineError as error:
+        if code_of(error) != INTERRUPTED:
+            raise
+        return False
+    finally:
+        timer.cancel()
+        timer.join()
+        if stopped.is_set():
+            # A KILL that came too late could fall on the next statement.
+            with suppress(EngineError):
+                session.run("DO 0")
+
+
+def gentle_waits(in_all: float) -> Iterator[float]:
+    """Whoever waits for a lock holds up those behind it. So it waits briefly, and rests."""
+    deadline, seconds = time.monotonic() + in_all, 0.1
+    while time.monotonic() < deadline:
+        yield seconds
+        time.sleep(2 * seconds)
+        seconds = min(1.5 * seconds, 0.5)
+
+
+def gently(server: Server, session: Session, statement: str, in_all: float) -> bool:
+    return any(briefly(server, session, statement, seconds) for seconds in gentle_waits(in_all))
+
+
+def never_quiet(server: Server, database: str, doing: str) -> str:
+    return (
+        f'server "{server.name}", {doing}: a transaction in database "{database}" stayed open for '
+        f"{GENTLE_SECONDS} s. Move the tenant again once it has ended (see SHOW PROCESSLIST)."
+    )
+
+
+def end_connections(server: Server, session: Session, database: str, condition: str) -> None:
+    """They are chosen by database and never by account, which other tenants may share."""
+    inside = f"FROM information_schema.processlist WHERE {named('db', database)}"
+    ours = {each.id for each in server.sessions}
+    for session_id in set(session.column(f"SELECT id {inside} {condition}")) - ours:
+        server.end_session(session, session_id)
+
+
+def insist(server: Server, session: Session, database: str, statement: str, doing: str) -> None:
+    """Run a statement on an `impatient` session, ending this database's connections if need be."""
     for condition in ESCALATION:
         if not times_out(session, statement, doing):
             return
         # Without PROCESS the admin sees nobody. It can still wait.
         with suppress(EngineError):
-            inside = f"FROM information_schema.processlist WHERE {named('db', database)}"
-            ours = {each.id for each in server.sessions}
-            for session_id in set(session.column(f"SELECT id {inside} {condition}")) - ours:
-                server.end_session(session, session_id)
+            end_connections(server, session, database, condition)
     if times_out(session, statement, doing):
         raise EngineError(
             f'server "{server.name}", {doing}: a connection that Xolo cannot end holds a lock in '

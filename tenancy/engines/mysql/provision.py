@@ -18,7 +18,7 @@ from tenancy.engines.mysql import (
     privileges,
     roles,
 )
-from tenancy.engines.mysql.connection import Server, ident, literal
+from tenancy.engines.mysql.connection import Server, Session, ident, literal
 from tenancy.errors import EngineError
 
 NEWBORN = "keybcs2_bin"
@@ -56,12 +56,16 @@ def create_empty(server: Server, database: str, login: Login) -> None:
     )
 
 
+def flush(session: Session, database: str, tables: Iterable[catalog.Table]) -> None:
+    """A server may be set to acknowledge a commit before it is on disk, and MyISAM always does."""
+    if others := [ident(database, each.name) for each in tables if each.engine != "InnoDB"]:
+        session.run(f"FLUSH LOCAL TABLES {', '.join(others)}")
+    session.run("FLUSH LOCAL ENGINE LOGS")
+
+
 def publish(server: Server, database: str, tables: Iterable[catalog.Table], login: Login) -> None:
-    # A server may be set to acknowledge a commit before it is on disk, and MyISAM always does.
     if privileges.Held(server).has_any("RELOAD"):
-        if others := [ident(database, each.name) for each in tables if each.engine != "InnoDB"]:
-            server.admin.run(f"FLUSH LOCAL TABLES {', '.join(others)}")
-        server.admin.run("FLUSH LOCAL ENGINE LOGS")
+        flush(server.admin, database, tables)
     if login.password is not None:
         server.try_login(login, database)
 

@@ -6,6 +6,8 @@ from tenancy.engines.mysql.connection import Session, ident
 from tenancy.engines.verification import some
 from tenancy.errors import VerificationFailed
 
+ATTEMPTS = 3
+
 # The first value that the server has not yet cached, and how many times it has cycled.
 Position = tuple[int, int]
 
@@ -39,6 +41,15 @@ def used_since(session: Session, positions: Mapping[str, Position]) -> list[str]
     """NEXTVAL passes the fence, even in a refused INSERT."""
     now = read_sequences(session, positions)
     return [name for name, position in positions.items() if now[name] != position]
+
+
+def catch_up(reader: Session, writer: Session, positions: dict[str, Position]) -> None:
+    """No value may be given out twice."""
+    for _ in range(ATTEMPTS):
+        if not (used := used_since(reader, positions)):
+            return
+        positions |= copy_sequences(reader, writer, used)
+    raise in_use(used)
 
 
 def in_use(names: Collection[str]) -> VerificationFailed:

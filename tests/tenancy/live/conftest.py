@@ -6,7 +6,7 @@ from django.db import connection
 from tests.support.bank import SCHEMA, Bank
 from tests.support.scene import LiveScene
 
-ENGINES = ["postgres"]
+ENGINES = ["postgres", "mysql"]
 
 
 @pytest.fixture(params=ENGINES)
@@ -18,6 +18,11 @@ def live(request, site_of, unique):
 @pytest.fixture
 def postgres(postgres_sites, unique):
     return LiveScene(*postgres_sites, unique)
+
+
+@pytest.fixture
+def mysql(mysql_sites, unique):
+    return LiveScene(*mysql_sites, unique)
 
 
 @pytest.fixture

@@ -21,10 +21,13 @@ AFTER_THE_SWITCH = [
     "detach_target",
     "drop_source",
 ]
+ON_POSTGRES_ONLY = {"journal-replication", "detach_source", "detach_target"}
 
 
 @pytest.mark.parametrize("point", BEFORE_THE_SWITCH + AFTER_THE_SWITCH)
 def test_a_killed_mover_is_recovered(live, bank, xolo, point):
+    if point in ON_POSTGRES_ONLY and live.source.server.engine != "postgres":
+        pytest.skip("only the mover replicates, so there is no such step")
     with bank:
         faulty(xolo, "SIGKILL", point, *live.command, "--drop-source").wait(-signal.SIGKILL)
         [job] = recover_now()

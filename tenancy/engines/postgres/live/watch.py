@@ -3,7 +3,7 @@
 import time
 
 from tenancy.engines.base import Observer
-from tenancy.engines.live import GIVE_WAY_SECONDS, LiveLimits, schema_changed
+from tenancy.engines.live import GIVE_WAY_SECONDS, LiveLimits, gave_way, schema_changed
 from tenancy.engines.postgres.connection import Server, Session
 from tenancy.engines.postgres.live import drift
 from tenancy.engines.postgres.live.preflight import wal_limit_mb
@@ -77,8 +77,4 @@ class Watch:
         }
         for (_, waiter), since in self._waiting_since.items():
             if now - since >= GIVE_WAY_SECONDS:
-                raise EngineError(
-                    f'process {waiter} on server "{self.source.name}" needed a table to itself, '
-                    "as DDL and TRUNCATE do, while the copy was reading it. The move gave way. "
-                    "Start it again once that has finished."
-                )
+                raise gave_way(f"process {waiter}", self.source.name)

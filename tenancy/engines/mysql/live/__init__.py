@@ -1,0 +1,1 @@
+"""A live move: the source's binary log, filtered by the mover and replayed on the target."""

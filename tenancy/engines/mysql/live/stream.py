@@ -1,0 +1,150 @@
+"""Replaying the tenant's changes on the target, on a thread of their own.
+
+BINLOG statements apply rows as a replica does: cascades run, and triggers do not fire again.
+"""
+
+import base64
+import threading
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+from tenancy.engines.base import Artifact
+from tenancy.engines.live import schema_changed
+from tenancy.engines.mysql import fence
+from tenancy.engines.mysql.connection import A_YEAR, Server, ident
+from tenancy.engines.mysql.live.binlog import Position, Reader
+from tenancy.engines.mysql.live.changes import Filter, Format, Marker, Rows, Truncate
+from tenancy.errors import EngineError
+
+# Nobody reads the target yet, so many of the source's transactions can share one of its own.
+BATCH_BYTES = 256 << 10
+DOING = "replaying the source's changes"
+
+
+class Stream:
+    def __init__(
+        self,
+        servers: tuple[Server, Server],
+        fenced: Artifact,
+        start: Position,
+        replicated: Collection[str],
+        others: Collection[str],
+        emptied: Collection[str],
+    ) -> None:
+        """`emptied` are tables that the snapshot had lost before they could be read."""
+        self.source, target = servers
+        self.fence, self.replicated, self.others = fenced, replicated, others
+        self.awaiting_truncate = set(emptied)
+        self.session = target.connect(fenced.name)
+        self.session.set({"innodb_lock_wait_timeout": A_YEAR})
+        self.packet: int = self.session.value("SELECT @@max_allowed_packet")
+        self.batch = bytearray()
+
+        self.sent = 0
+        self.arrived = Marker(0, False)
+        # The marker after which nothing may be applied, because the switch may follow it.
+        self.last: int | None = None
+        self.progress = threading.Condition()
+        self.is_over = False
+
+        self.reader = Reader(self.source, start)
+        folds_case = self.source.settings["lower_case_table_names"] != "0"
+        gate, mover = fence.gate_name(fenced.token), self.source.admin.id
+        self.filter = Filter(fenced.name, replicated, gate, mover, folds_case)
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="xolo-replay")
+        self._running = self._thread.submit(self._run)
+
+    def send_marker(self, as_last: bool = False) -> None:
+        with self.progress:
+            # Row 1 is the gate itself.
+            self.sent = max(self.sent, 1) + 1
+            self.last = self.sent if as_last else None
+            self.progress.notify_all()
+        self.source.admin.run(f"INSERT INTO {fence.gate(self.fence.token)} VALUES ({self.sent}, 0)")
+
+    def has_marker(self, seconds: float) -> bool:
+        with self.progress:
+            self.progress.wait_for(
+                lambda: self.is_over or self.arrived.number == self.sent, seconds
+            )
+        if self.is_over:
+            self._running.result()
+        return self.arrived.number == self.sent
+
+    def close(self) -> None:
+        self._finish()
+        self.reader.interrupt()
+        self.session.interrupt()
+        self._thread.shutdown()
+
+    def _finish(self) -> None:
+        with self.progress:
+            self.is_over = True
+            self.progress.notify_all()
+
+    def _run(self) -> None:
+        try:
+            with closing(self.reader):
+                self._replay()
+        finally:
+            self._finish()
+
+    def _replay(self) -> None:
+        for change in self.filter.changes(self.reader):
+            if isinstance(change, Rows):
+                if len(self.batch) + len(change.events) > BATCH_BYTES:
+                    self._flush()
+                if change.table not in self.awaiting_truncate:
+                    self.batch += change.events
+                continue
+            self._flush()
+            match change:
+                case Truncate(table):
+                    self._truncate(table)
+                case Format(event):
+                    self._apply(event)
+                    if not self.session.is_mariadb:
+                        self.session.set({"gtid_next": "AUTOMATIC"})
+                case Marker():
+                    self._reach(change)
+            if self.is_over:
+                return
+
+    def _truncate(self, table: str) -> None:
+        if table in self.replicated:
+            self.awaiting_truncate.discard(table)
+            self.session.set({"foreign_key_checks": 0})
+            self.session.run(f"TRUNCATE TABLE {ident(table)}", DOING)
+        elif table not in self.others:
+            # Its name may have been written in another character set.
+            raise schema_changed(self.fence.name)
+
+    def _reach(self, marker: Marker) -> None:
+        if self.awaiting_truncate:
+            raise schema_changed(self.fence.name)
+        with self.progress:
+            self.arrived = marker
+            self.progress.notify_all()
+            self.progress.wait_for(lambda: self.is_over or self.last != marker.number)
+
+    def _flush(self) -> None:
+        if self.batch:
+            self.session.run("BEGIN", DOING)
+            self._apply(self.batch)
+            self.session.run("COMMIT", DOING)
+            self.batch = bytearray()
+
+    def _apply(self, events: bytes | bytearray) -> None:
+        text, room = base64.b64encode(events), self.packet - 100
+        if len(text) <= room:
+            self.session.run(b"BINLOG '%b'" % text, DOING)
+        elif self.session.is_mariadb and len(text) <= 2 * room:
+            self.session.run(b"SET @head = '%b'" % text[:room], DOING)
+            self.session.run(b"SET @tail = '%b'" % text[room:], DOING)
+            self.session.run("BINLOG @head, @tail", DOING)
+        else:
+            raise EngineError(
+                f"a row that changed during the move is too large for the target. "
+                f"Raise its max_allowed_packet to {len(text) + 1024:,} or more."
+            )
