@@ -38,7 +38,7 @@ def test_an_admin_who_runs_the_grants_that_the_preflight_prints_can_move_everyth
     scene.source.sql(
         """CREATE TRIGGER loud BEFORE INSERT ON customers FOR EACH ROW
                SET NEW.name = UPPER(NEW.name);
-           CREATE FUNCTION one() RETURNS INT DETERMINISTIC RETURN 1;
+           CREATE FUNCTION unit() RETURNS INT DETERMINISTIC RETURN 1;
            CREATE VIEW names AS SELECT name FROM customers;
            CREATE EVENT tidy ON SCHEDULE EVERY 1 DAY DO DO 1""",
         scene.database,
@@ -53,7 +53,7 @@ def test_an_admin_who_runs_the_grants_that_the_preflight_prints_can_move_everyth
     scene.moved(drop_source=True)
     run = partial(scene.target.sql, database=scene.database, login=scene.login)
     run("INSERT INTO customers (name) VALUES ('new')")
-    assert run("SELECT name, one() FROM names WHERE name = 'new'") == [("NEW", 1)]
+    assert run("SELECT name, unit() FROM names WHERE name = 'new'") == [("NEW", 1)]
     assert len(run("SHOW EVENTS")) == 1
 
 
