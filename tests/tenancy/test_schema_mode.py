@@ -12,6 +12,8 @@ from tenancy.engines.base import Login
 from tenancy.errors import AlreadyRegistered, EngineError
 from tenancy.jobs import queue
 from tenancy.models import KeptCopy, Tenant
+from tenancy.moves.options import MoveOptions
+from tenancy.moves.preflight import preview
 from tenancy.provisioning import request_create
 from tenancy.routing import tenant
 from tenancy.routing.directory import directory
@@ -221,3 +223,24 @@ def test_neither_public_nor_the_shared_database_can_be_a_tenant(schema):
     whole = add_server("whole", one.host.url(), one.host.password)
     with pytest.raises(AlreadyRegistered, match='holds the schemas of server "one"'):
         tenants.adopt_tenant("all", whole, one.shared)
+
+
+def test_a_rebuild_would_leave_large_objects_behind_too(schema):
+    script(schema.source, schema.database, "CREATE TABLE t AS SELECT lo_create(0) AS scan")
+    findings = preview(schema.tenant, schema.target.server, MoveOptions(rebuild=True)).findings
+    assert "t.scan may refer to large objects" in str([each.message for each in findings.blockers])
+
+
+def test_a_subscription_which_no_statement_trigger_stops_is_a_blocker(schema):
+    source, target, name = schema.source, schema.target, schema.database
+    table = f"CREATE SCHEMA IF NOT EXISTS {name}; CREATE TABLE {name}.fed (n int)"
+    target.host.sql(f"CREATE DATABASE {name}_feed")
+    target.host.sql(f"{table}; CREATE PUBLICATION feed FOR TABLE {name}.fed", f"{name}_feed")
+    address = target.host.url(f"postgres:{target.host.password}", f"{name}_feed")
+    script(
+        source,
+        name,
+        f"""{table}; CREATE SUBSCRIPTION feeder CONNECTION '{address}' PUBLICATION feed
+            WITH (enabled = false, create_slot = false, slot_name = NONE)""",
+    )
+    assert "subscription feeder writes to the schema" in schema.blockers()

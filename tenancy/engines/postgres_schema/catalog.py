@@ -149,10 +149,6 @@ def read_borders(session: Session, schema: int) -> Borders:
         for needer, needed, extension in needs
         if not extension and RESERVED_PREFIX not in needed
     ]
-    outward += [
-        f"{column} may refer to large objects"
-        for column in session.column(LARGE_OBJECT_COLUMNS, parameters)
-    ]
     extensions = session.rows(EXTENSIONS, {"schema": schema, "names": names})
     return Borders(extensions, outward)
 

@@ -1,4 +1,4 @@
-"""The fence: a trigger on every table, which stops superusers and replication too.
+"""The fence: a trigger on every table, which stops superusers too.
 
 Renaming the schema or revoking its use would not do: a client's next INSERT would go to a table of
 that name in `public`. Triggers cannot stop DDL or `nextval`, so `Guard` looks for those.

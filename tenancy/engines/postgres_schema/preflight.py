@@ -10,6 +10,7 @@ from tenancy.engines.postgres.connection import IMPATIENT, Server, Session, iden
 from tenancy.engines.postgres.inventory import read_owners
 from tenancy.engines.postgres_schema import connection
 from tenancy.engines.postgres_schema.catalog import (
+    LARGE_OBJECT_COLUMNS,
     Borders,
     dependants,
     read_borders,
@@ -23,6 +24,10 @@ SIZE = """
     SELECT coalesce(sum(relpages::bigint), 0) * current_setting('block_size')::int FROM pg_class
     WHERE relnamespace = %(schema)s
        OR oid IN (SELECT reltoastrelid FROM pg_class WHERE relnamespace = %(schema)s)
+"""
+SUBSCRIPTIONS = """
+    SELECT DISTINCT subname FROM pg_subscription s JOIN pg_subscription_rel ON srsubid = s.oid
+    JOIN pg_class c ON c.oid = srrelid WHERE relnamespace = %s
 """
 NAMESAKES = """
     SELECT relname FROM pg_class WHERE relnamespace = %s AND relkind IN ('r', 'p') AND relname IN (
@@ -81,6 +86,16 @@ def check_source(source: Server, inside: Session, schema: Any, findings: Finding
         findings.block(
             f"objects outside the schema need it: {some(ties, separator='; ')}. "
             "Remove the dependency first."
+        )
+    if subscriptions := inside.column(SUBSCRIPTIONS, [schema.oid]):
+        findings.block(
+            f"subscription {some(subscriptions)} writes to the schema, and would pass the fence. "
+            "Drop it first and set it up again afterwards."
+        )
+    if columns := inside.column(LARGE_OBJECT_COLUMNS, {"schema": schema.oid}):
+        findings.block(
+            f"{some(columns)} may refer to large objects, which belong to the whole database and "
+            "would stay behind. Store them as bytea first."
         )
     if namesakes := inside.column(NAMESAKES, [schema.oid]):
         findings.notes.append(
