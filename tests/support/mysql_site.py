@@ -21,6 +21,11 @@ class MysqlSite(Site):
         given = {"user": login.user, "password": login.password} if login and login.user else {}
         return self.host.connect(database, **given)
 
+    def sql(self, statement, database, login=None):
+        """Waits for every statement of several, and raises the error of any."""
+        given = {"user": login.user, "password": login.password} if login and login.user else {}
+        return self.host.sql(statement, database, **given)
+
     def create(self, name):
         login = Login(f"{name}_app", f"pass'word {name}")
         self.create_database(name)

@@ -10,6 +10,7 @@ import pytest
 
 from tenancy.models import Tenant
 from tests.support.cases import cases, read_case
+from tests.support.mysql_servers import products
 
 CHARACTER_SETS = ["latin1", "utf8mb4", "utf16", "sjis", "big5", "binary"]
 
@@ -58,7 +59,14 @@ def test_random_values_arrive_bit_for_bit(mysql):
             f"INSERT INTO noise VALUES {', '.join([marks] * len(rows))}",
             [v.hex() if isinstance(v, bytes) else v for row in rows for v in row],
         )
+        # It underflows to a negative zero.
+        cursor.execute("CREATE TABLE tiny (f FLOAT); INSERT INTO tiny VALUES (-1e-300)")
+        cursor.nextset()
+    if products() == ["mysql", "mariadb"]:
+        [mend] = re.findall(r"noise.d holds -0.* source: (.*)\.", mysql.blockers())
+        mysql.source.sql(mend, mysql.database)
     mysql.moved()
+    assert mysql.target.sql("SELECT ATAN2(f, -1) < 0 FROM tiny", mysql.database) == [(1,)]
     as_bytes = ", ".join(f"CAST({name} AS BINARY)" for name in names)
     query = f"SELECT n, f * 1e0, d, {as_bytes} FROM noise ORDER BY n"
     assert mysql.target.sql(query, mysql.database) == rows
@@ -102,6 +110,64 @@ def test_a_row_that_is_larger_than_a_packet_arrives(mysql):
     assert mysql.target.sql("SELECT LENGTH(a), LENGTH(b) FROM t", mysql.database) == [
         (2**24 - 100, 9_000_000)
     ]
+
+
+def test_emoji_in_labels_and_defaults_arrive(mysql):
+    mysql.source.sql(
+        r"""CREATE TABLE t (n INT, mood ENUM('why?', 'it''s \\ 😀', '😢') NOT NULL DEFAULT '😢',
+                            tags SET('a', 'x🌵', '🌮') DEFAULT 'a,🌮', sign CHAR(3) DEFAULT '?👍',
+                            shown VARCHAR(9) AS (CONCAT('ñ🎉', n)) VIRTUAL) CHARSET utf8mb4;
+            INSERT INTO t (n) VALUES (1)""",
+        mysql.database,
+    )
+    mysql.moved()
+    assert mysql.target.sql(
+        "INSERT INTO t (n, mood, tags) VALUES (2, 2, 2), (3, 1, DEFAULT); SELECT * FROM t",
+        mysql.database,
+    ) == [
+        (1, "😢", "a,🌮", "?👍", "ñ🎉1"),
+        (2, "it's \\ 😀", "x🌵", "?👍", "ñ🎉2"),
+        (3, "why?", "a,🌮", "?👍", "ñ🎉3"),
+    ]
+
+
+def test_defaults_that_are_expressions_arrive(mysql):
+    mysql.source.sql(
+        """CREATE TABLE t (a TEXT DEFAULT ('x'),
+                           b CHAR(9) DEFAULT (CONCAT(')', LOWER('B'))) COMMENT ')',
+                           c DATE DEFAULT (CURRENT_DATE), d DATETIME DEFAULT CURRENT_TIMESTAMP,
+                           e CHAR(20) DEFAULT ' DEFAULT f()')""",
+        mysql.database,
+    )
+    mysql.moved()
+    query = "INSERT INTO t VALUES (); SELECT a, b, c = DATE(d), e FROM t"
+    assert mysql.target.sql(query, mysql.database) == [("x", ")b", 1, " DEFAULT f()")]
+
+
+def test_checks_that_the_server_named_go_there_and_back(mysql):
+    for table in "tu":
+        mysql.source.sql(f"CREATE TABLE {table} (j JSON, n INT, CHECK (n > 0))", mysql.database)
+    mysql.moved(drop_source=True)
+    mysql.moved(to=mysql.source)
+    for row in ("'[]', 0", "'[', 1"):
+        with pytest.raises(mysql.source.Error, match=r"(?i)constraint|json"):
+            mysql.source.sql(f"INSERT INTO u VALUES ({row})", mysql.database)
+
+
+def test_the_numbers_in_json_keep_every_digit(mysql):
+    doubles = ", ".join(f"RAND({n}) * 1e{n % 40 - 20}" for n in range(200))
+    mysql.source.sql(
+        f"""CREATE TABLE t (id INT PRIMARY KEY, j JSON);
+            INSERT INTO t VALUES (1, JSON_ARRAY({doubles})), (2, NULL), (3, '[1.5]');
+            INSERT INTO t VALUES (4, JSON_OBJECT(
+                'price', 1.10, 'it''s 😀', JSON_ARRAY(TRUE, NULL, '\\\\', JSON_OBJECT(), -0.5, 7),
+                'long', 1234567890123456.5, 'whole', 123456789012345678901234567890))""",
+        mysql.database,
+    )
+    query = "SELECT j FROM t ORDER BY id"
+    before = mysql.source.sql(query, mysql.database)
+    mysql.moved()
+    assert mysql.target.sql(query, mysql.database) == before
 
 
 def test_sakila_moves_from_the_command_line(mysql_sites, xolo, samples, unique):

@@ -8,6 +8,7 @@ import pytest
 from django.db import DatabaseError
 
 from tenancy.engines.base import Login
+from tenancy.engines.mysql import catalog
 from tenancy.errors import EngineError
 from tenancy.jobs import queue
 from tenancy.models import Tenant
@@ -156,6 +157,11 @@ def test_the_servers_own_settings_change_nothing(mysql, global_setting):
                CREATE VIEW v AS SELECT n FROM {0}_b.p""",
             "view v reads database",
         ),
+        (
+            """CREATE DATABASE {0}_b;
+               CREATE TABLE {0}_b.c (p INT, FOREIGN KEY (p) REFERENCES {0}.customers (id))""",
+            "_b.c leads into the database",
+        ),
     ],
 )
 def test_what_could_not_arrive_is_a_blocker(mysql, setup, complaint):
@@ -171,6 +177,24 @@ def test_a_storage_engine_that_the_target_lacks_is_a_blocker(mysql):
     )
     mysql.source.sql("CREATE TABLE u (n INT) ENGINE = Aria", mysql.database)
     assert re.search("table [tu], whose engine is", mysql.blockers())
+
+
+def test_an_unknown_storage_engine_is_not_taken_for_one_without_rows(mysql, monkeypatch):
+    monkeypatch.setattr(catalog, "STORING_ENGINES", {"InnoDB"})
+    mysql.source.sql("CREATE TABLE t (n INT) ENGINE = MyISAM", mysql.database)
+    assert "storage engine of table t (MyISAM)" in mysql.blockers()
+
+
+def test_expressions_that_mariadb_cannot_hold_are_blockers_and_a_prefix_is_not(mysql):
+    if products() != ["mysql", "mariadb"]:
+        pytest.skip("Only MariaDB lacks these")
+    run = partial(mysql.source.sql, database=mysql.database)
+    run("CREATE TABLE t (a TEXT, b TEXT, KEY (a(3), b(4)))")
+    assert mysql.blockers() == ""
+    run("CREATE INDEX sized ON t (a(3), (LENGTH(b)))")
+    assert "table t, which has an index on an expression" in mysql.blockers()
+    run("CREATE TABLE u (a TEXT, CHECK (a <> _latin1'ñ'))")
+    assert "table u, which has an expression with text" in mysql.blockers()
 
 
 def test_a_url_names_either_product_and_tls_is_enforced(control, mysql_one):

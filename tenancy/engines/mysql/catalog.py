@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from tenancy.engines.base import RESERVED_PREFIX
-from tenancy.engines.mysql.connection import Session, ident, named
+from tenancy.engines.mysql.connection import Session, ident, literal, named
 
-# The other engines' tables only point at rows that are stored elsewhere.
 STORING_ENGINES = {"InnoDB", "MyISAM", "Aria", "MEMORY", "CSV", "ARCHIVE", "ROCKSDB"}
+# Their tables only point at rows that are stored elsewhere. An engine in neither set blocks a move.
+POINTING_ENGINES = {"FEDERATED", "MRG_MyISAM", "MRG_MYISAM", "BLACKHOLE", "SPIDER", "SPHINX"}
 TABLES = ("BASE TABLE", "SYSTEM VERSIONED")
 PERIOD = ("ROW START", "ROW END")
 
@@ -143,6 +144,24 @@ def column_of(row: Any) -> Column:
         counts="auto_increment" in row.extra,
         declared=row.column_type,
         charset=row.character_set_name or "",
+    )
+
+
+def outside_children(session: Session, database: str) -> list[str]:
+    """Other databases' tables with a foreign key into this one. On MariaDB it takes PROCESS."""
+    if not session.is_mariadb:
+        return session.column(
+            "SELECT CONCAT(constraint_schema, '.', table_name) "
+            "FROM information_schema.referential_constraints "
+            f"WHERE {named('unique_constraint_schema', database)} "
+            "AND constraint_schema <> unique_constraint_schema"
+        )
+    # The standard view would open every table on the server. InnoDB's names are those of files.
+    folder = f"CONVERT(CONVERT({literal(database)} USING filename) USING binary)"
+    return session.column(
+        "SELECT REPLACE(for_name, '/', '.') FROM information_schema.innodb_sys_foreign "
+        f"WHERE SUBSTRING_INDEX(ref_name, '/', 1) = {folder} "
+        f"AND SUBSTRING_INDEX(for_name, '/', 1) <> {folder}"
     )
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 from tenancy.engines.base import Findings
 from tenancy.engines.mysql import catalog, transfer, values
@@ -12,13 +13,14 @@ from tenancy.engines.mysql.dump import Definition
 from tenancy.engines.verification import some
 
 LOADS_HISTORY = (10, 11)
+GEOMETRY = re.compile("geom|point|linestring|polygon")
 # What a table's definition may say in one product's words and the other has no words for.
 ONLY_MARIADB = {
     r"\bPERIOD FOR\b": "a period",
     r"\bPAGE_COMPRESSED\b|\bCOMPRESSED\*/": "MariaDB's compression",
 }
 ONLY_MYSQL = {
-    r"\bKEY +\(.*\(\D": "an index on an expression",
+    r"\bKEY _ \((.*,)?\(": "an index on an expression",
     r"\bSRID \d": "a column restricted to one SRID",
     r"\bKEY .*\bINVISIBLE\b": "an invisible index",
     r"\bNOT ENFORCED\b": "a check that is not enforced",
@@ -50,6 +52,8 @@ def check(
     check_letter_case(source, target, [database, *(each.name for each in tables)], findings)
     check_packets(target, inside, tables, findings)
     check_other_databases(source, target, database, definitions, findings)
+    if dialect.to_mariadb:
+        check_negative_zeros(inside, tables, findings)
     if not dialect.crosses and target.release[:2] < source.release[:2]:
         findings.notes.append("The target runs an older release, and may refuse a definition.")
     if dialect.crosses:
@@ -58,6 +62,11 @@ def check(
             "written. One that the target refuses rolls the move back, and it does not look for "
             "a missing function until a program runs."
         )
+        if spatial := {t.name for t in tables for c in t.columns if GEOMETRY.search(c.type)}:
+            findings.notes.append(
+                f"The geometry in {some(spatial)} keeps its bytes. With a geographic SRID, MySQL "
+                "reads and prints the latitude first, and MariaDB the longitude."
+            )
     used = collations_in_use(inside, database) & dialect.renamed.keys()
     if renamed := [f"{name} becomes {dialect.collation(name)}" for name in used]:
         findings.notes.append(f"The target lacks some collations, so {some(renamed)}.")
@@ -95,10 +104,14 @@ def unsupported_words(
         if each.kind in ("SEQUENCE", "PACKAGE"):
             yield each.label
         elif each.kind == "TABLE":
-            bare = re.sub(QUOTED, "", each.sql, flags=re.DOTALL)
+            bare = re.sub(QUOTED, "_", each.sql, flags=re.DOTALL)
             for pattern, what in (ONLY_MYSQL if target.is_mariadb else ONLY_MARIADB).items():
                 if re.search(pattern, bare):
                     yield f"{each.label}, which has {what}"
+            introduced = re.findall(rf"(\b_\w+)?({QUOTED})", dialect.translate(each).sql, re.DOTALL)
+            # MariaDB would garble it without a word.
+            if dialect.to_mariadb and any(cs and not text.isascii() for cs, text in introduced):
+                yield f"{each.label}, which has an expression with text that is not in UTF-8"
 
 
 def collations_in_use(inside: Session, database: str) -> set[str]:
@@ -143,6 +156,21 @@ def check_packets(
                         findings.block(
                             transfer.too_long(table.name, column.name, size, target.name)
                         )
+
+
+def check_negative_zeros(inside: Session, tables: Sequence[Table], findings: Findings) -> None:
+    for table in tables:
+        doubles = [column for column in table.written if column.type == "double"]
+        if not (doubles and table.holds_rows):
+            continue
+        tests = ", ".join(f"MAX({values.is_negative_zero(column)})" for column in doubles)
+        [found] = inside.rows(f"SELECT {tests} FROM {table.sql}")
+        for column in compress(doubles, found):
+            findings.block(
+                f"column {table.name}.{column.name} holds -0, which MariaDB would store as 0. If "
+                f"that will do, run on the source: UPDATE {table.sql} SET {column.sql} = 0 "
+                f"WHERE {values.is_negative_zero(column)}."
+            )
 
 
 def check_other_databases(

@@ -25,6 +25,13 @@ INCIDENTAL_MODES = {"NO_AUTO_CREATE_USER"}
 # Quoted text is matched so that it is skipped: it is the tenant's, and is never rewritten.
 QUOTED = r"""'(?:[^'\\]|\\.|'')*'|`(?:[^`]|``)*`"""
 
+# A name that a server made up. MySQL makes up its own, and no two in a database may be alike.
+NUMBERED_CHECK = r"CONSTRAINT `(?:CONSTRAINT|[^`]+_chk)_\d+` (?=CHECK )"
+WITH_DEFAULT = re.compile(
+    rf"^(?P<head>  `(?:[^`]|``)+` (?P<type>\w+)(?:{QUOTED}|[^'`\n])*? DEFAULT )(?P<rest>.*)",
+    re.MULTILINE,
+)
+
 
 def outside_quotes(pattern: str, replacement: str, sql: str) -> str:
     return re.sub(
@@ -33,6 +40,22 @@ def outside_quotes(pattern: str, replacement: str, sql: str) -> str:
         sql,
         flags=re.DOTALL,
     )
+
+
+def bracket_default(column: re.Match[str]) -> str:
+    """MySQL wants brackets round any call but the clock's, and round a large type's default."""
+    head, rest = column["head"], column["rest"]
+    if re.match(r"(?!current_timestamp\()\w+\(", rest):
+        depth = 0
+        for token in re.finditer(rf"{QUOTED}|[()]", rest):
+            depth += {"(": 1, ")": -1}.get(token[0], 0)
+            if not depth:
+                return f"{head}({rest[: token.end()]}){rest[token.end() :]}"
+    if column["type"].endswith(("text", "blob")):
+        rest = re.sub(rf"^(?:{QUOTED}|-?[\d.]+)", r"(\g<0>)", rest)
+    elif column["type"] not in ("datetime", "timestamp"):
+        rest = re.sub(r"^current_timestamp\(\d?\)", r"(\g<0>)", rest)
+    return head + rest
 
 
 def collations(server: Server) -> set[str]:
@@ -76,6 +99,11 @@ class Dialect:
             settings["sql_mode"] = ",".join(each for each in modes if each not in INCIDENTAL_MODES)
         if definition.kind == "TABLE" and self.to_mariadb:
             sql = outside_quotes(r"/\*!80023 INVISIBLE \*/", "INVISIBLE", sql)
+            # MariaDB stores _utf8mb4'ñ' in an expression as 'xC3xB1'. The session's text is UTF-8.
+            sql = outside_quotes(r"\b_utf8mb[34](?=')", "", sql)
+        if definition.kind == "TABLE" and self.to_mysql:
+            sql = WITH_DEFAULT.sub(bracket_default, sql)
+            sql = outside_quotes(NUMBERED_CHECK, "", sql)
         return replace(
             definition,
             sql=sql,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from tenancy.engines.mysql import catalog
+from tenancy.engines.mysql import catalog, labels
 from tenancy.engines.mysql.connection import Session, ident
 from tenancy.errors import EngineError
 
@@ -41,6 +41,8 @@ def show(session: Session, database: str, kind: str, name: str, **known: Any) ->
             f'the admin of server "{session.server}" may not read the text of {kind.lower()} '
             f"{name}. Grant it {'SELECT ON mysql.*' if session.is_mariadb else 'SHOW_ROUTINE'}."
         )
+    if kind == "TABLE":
+        sql = labels.restore_emoji(session, database, name, sql)
     remembered = ("sql_mode", "time_zone", "character_set_client", "collation_connection")
     return Definition(
         kind,

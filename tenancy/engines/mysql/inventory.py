@@ -66,6 +66,9 @@ def comparable(row: Any, column: str, dialect: Dialect) -> object:
     value = getattr(row, column)
     if column == "auto_increment":
         return value or 1
+    if column == "engine":
+        # The two products spell MRG_MyISAM differently.
+        return value and value.lower()
     if column == "create_options":
         # Aria prints its defaults in a definition, and from then on lists them as chosen.
         return re.sub(r"(page_checksum|transactional)=\d ?", "", value or "").strip()

@@ -28,6 +28,7 @@ KINDS: dict[str, Kind] = {
     "datetime": "datetime", "timestamp": "datetime", "date": "date", "time": "time",
     "inet4": "text", "inet6": "text",
 }  # fmt: skip
+WITHIN_UNICODE = {"", "utf8mb4", "utf8mb3", "latin1"}
 ROUTINES = ("FUNCTION", "PROCEDURE", "PACKAGE", "PACKAGE BODY")
 
 
@@ -40,16 +41,22 @@ def portable(column: catalog.Column) -> Column:
 
 
 def selected(column: catalog.Column, kind: Kind) -> str:
-    if kind != "verbatim" and (column.charset or column.type in values.SHORT):
-        return f"CONVERT({column.sql} USING utf8mb4)"
-    return values.as_bytes(column)
+    if kind == "verbatim" or not (column.charset or column.type in values.SHORT):
+        return values.as_bytes(column, same_type=kind == "verbatim")
+    text = f"CONVERT({column.sql} USING utf8mb4)"
+    if column.charset in WITHIN_UNICODE:
+        return text
+    # A byte with no place in Unicode would become "?". What is no UTF-8 is refused instead.
+    marks = "CHAR_LENGTH({0}) - CHAR_LENGTH(REPLACE({0}, '?', ''))"
+    same = f"{marks.format(text)} <=> {marks.format(f'CONCAT({column.sql})')}"
+    return f"IF({same}, CONVERT({text} USING binary), X'FF')"
 
 
 def as_text(table: Shape, column: Column, read: Values) -> Values:
     try:
         return read if column.kind in ("verbatim", "binary") else each(bytes.decode, read)
     except UnicodeDecodeError:
-        raise cannot_hold(f"{table.name}.{column.name}", "it is binary") from None
+        raise cannot_hold(f"{table.name}.{column.name}", "it is not valid text") from None
 
 
 class MysqlTables(Tables):

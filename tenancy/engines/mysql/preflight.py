@@ -77,6 +77,16 @@ def check_source(held: Held, database: str, findings: Findings) -> list[catalog.
     check_writers(source, database, findings)
     tables = catalog.read_tables(source.admin, database)
     findings.size, findings.tables = sum(table.size for table in tables), len(tables)
+    known = catalog.STORING_ENGINES | catalog.POINTING_ENGINES
+    if unknown := [
+        f"{table.name} ({table.engine or 'not loaded'})"
+        for table in tables
+        if table.engine not in known
+    ]:
+        findings.block(
+            f"Xolo does not know the storage engine of table {some(unknown)}, and might leave its "
+            "rows behind. Convert it first with ALTER TABLE ... ENGINE = InnoDB."
+        )
     running = catalog.listing(source.admin, "events", database, "definer", events.ENABLED)
     held.require_definers(findings, "pause events", [event.definer for event in running])
     if outside := [
@@ -87,6 +97,12 @@ def check_source(held: Held, database: str, findings: Findings) -> list[catalog.
         findings.block(
             f"a foreign key leads out of the database ({some(set(outside))}). Its parent would "
             "stay behind, and a cascade from there passes the fence. Drop that key first."
+        )
+    may_look = not source.is_mariadb or held.has_any("PROCESS")
+    if may_look and (children := catalog.outside_children(source.admin, database)):
+        findings.block(
+            f"a foreign key of {some(set(children))} leads into the database, and would be left "
+            "referring to the old copy. Drop that key first."
         )
     return tables
 

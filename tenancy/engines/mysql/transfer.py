@@ -5,10 +5,11 @@ Into a table that has its primary key alone, this is as fast as LOAD DATA LOCAL.
 """
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from operator import itemgetter
 from typing import Self
 
-from tenancy.engines.mysql import values
+from tenancy.engines.mysql import json_numbers, values
 from tenancy.engines.mysql.catalog import Column, Table
 from tenancy.engines.mysql.connection import Session, encode
 from tenancy.engines.mysql.pieces import Piece
@@ -40,6 +41,11 @@ class Inserts:
         self._head = encode(f"INSERT INTO {table.sql} ({names}) VALUES (")
         self._parts: list[bytes] = []
         self._bytes = self._rows = 0
+        self._parsed = [column.type == "json" and not writer.is_mariadb for column in columns]
+
+    @cached_property
+    def _packet(self) -> int:
+        return int(self.writer.value("SELECT @@max_allowed_packet"))
 
     def __enter__(self) -> Self:
         self.writer.set({"character_set_client": "'binary'", "collation_connection": "'binary'"})
@@ -65,21 +71,27 @@ class Inserts:
     def add_values(self, row: Sequence[bytes | None], wrappings: Sequence[Wrapping]) -> None:
         """A string that does not fit in the statement goes ahead, in chunks, into a variable."""
         literals, room = [], STATEMENT_BYTES
-        for value, wrapping in zip(row, wrappings, strict=True):
+        quote = self.writer.connection.string_literal
+        for value, wrapping, parsed in zip(row, wrappings, self._parsed, strict=True):
             if value is None or wrapping is None:
                 literals.append(value or b"NULL")
                 continue
+            exact = parsed and json_numbers.expression(value, quote)
+            # A variable would hold it as text again, so it has to fit in the statement.
+            if exact and len(exact) <= room + self._packet - SMALLEST_PACKET:
+                room -= len(exact)
+                literals.append(exact)
+                continue
             if len(value) <= room:
                 room -= len(value)
-                text = self.writer.connection.string_literal(value)
+                text = quote(value)
             else:
                 text = self._send_ahead(len(literals), value)
             literals.append(wrapping[0] + text + wrapping[1])
         self.add([b",".join(literals)])
 
     def _send_ahead(self, number: int, value: bytes) -> bytes:
-        writer, variable = self.writer, b"@xolo_%d" % number
-        packet = writer.value("SELECT @@max_allowed_packet")
+        writer, variable, packet = self.writer, b"@xolo_%d" % number, self._packet
         if len(value) > packet:
             column = self.columns[number].name
             raise EngineError(too_long(self.table.name, column, len(value), writer.server))
@@ -100,12 +112,13 @@ class Inserts:
 
 
 def is_wide(table: Table) -> str | None:
-    """The condition for a wide row, if the table can have one."""
+    """The condition for a row that the source cannot print whole, if the table can have one."""
     strings = [column for column in table.written if values.is_string(column)]
     if sum(map(values.most_bytes, strings)) <= WIDE_ROW_BYTES:
         return None
     total = " + ".join(f"IFNULL({values.length(column)}, 0)" for column in strings)
-    return f"{total} > {WIDE_ROW_BYTES}"
+    inexact = [json_numbers.changes_as_text(each) for each in strings if each.type == "json"]
+    return f"({' OR '.join([f'{total} > {WIDE_ROW_BYTES}', *inexact])})"
 
 
 def copy_narrow_rows(reader: Session, writer: Session, piece: Piece, count: Counter) -> bool:

@@ -30,14 +30,20 @@ def most_bytes(column: Column) -> int:
     return column.width or 2**32
 
 
-def raw(column: Column) -> str:
+def is_negative_zero(column: Column) -> str:
+    return f"{column.sql} = 0 AND ATAN2({column.sql}, -1) < 0"
+
+
+def raw(column: Column, same_type: bool = True) -> str:
     """The bytes of a string, or the exact text of anything else."""
     name = column.sql
     if column.type in FLOATS:
         # A FLOAT is printed to six digits unless it is widened. MySQL then cuts the text at 22
         # characters, except in JSON; MariaDB skips these comments, and prints no sign on zero.
         printed = f"CONCAT(/*!80000 CAST(*/ {name} * 1e0 /*!80000 AS JSON)*/)"
-        return f"IF({name} = 0 AND ATAN2({name}, -1) < 0, '-0e0', {printed})"
+        # MariaDB stores a negative zero only where a number is too small for a FLOAT.
+        zero = "-1e-300" if same_type and column.type == "float" else "-0e0"
+        return f"IF({is_negative_zero(column)}, '{zero}', {printed})"
     if column.type in NUMBERED:
         return f"CAST({name} AS UNSIGNED)"
     if column.type in SHORT or column.type == "json":
@@ -46,9 +52,9 @@ def raw(column: Column) -> str:
     return f"CONVERT({name} USING binary)" if is_string(column) else name
 
 
-def as_bytes(column: Column) -> str:
+def as_bytes(column: Column, same_type: bool = True) -> str:
     """The driver would otherwise make a number of it."""
-    return raw(column) if is_string(column) else f"CONCAT({raw(column)})"
+    return raw(column) if is_string(column) else f"CONCAT({raw(column, same_type)})"
 
 
 def length(column: Column) -> str:
