@@ -29,6 +29,8 @@ class Column:
     type: str
     kind: Kind
     generated: bool = False
+    # On the source: how many decimal places the target's column keeps.
+    places: float = 0
 
 
 @dataclass

@@ -1,5 +1,7 @@
 """Matching the source's tables to those that the migrations made, and putting them in order."""
 
+import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
@@ -38,7 +40,14 @@ def agree(source: Column, target: Column, same_engine: bool) -> Kind:
     if same_engine and source.type == target.type:
         return "verbatim"
     kinds = ["float" if target.kind == "single" else target.kind, source.kind]
-    return max(kinds, key=lambda kind: [*STAND_INS, kind].index(kind))
+    agreed = max(kinds, key=lambda kind: [*STAND_INS, kind].index(kind))
+    # Compared as floats, an exact number would equal its own rounding.
+    return "decimal" if agreed == "float" and source.kind != "float" else agreed
+
+
+def places(column: Column) -> float:
+    declared = re.search(r"\(\d+(?:, *(\d+))?\)", column.type)
+    return int(declared[1] or 0) if declared and column.kind == "decimal" else math.inf
 
 
 def pair(source: Shape, target: Shape, same_engine: bool) -> Pair:
@@ -49,7 +58,7 @@ def pair(source: Shape, target: Shape, same_engine: bool) -> Pair:
         # Two engines may compute a generated column differently, and neither is data.
         if not (column.generated and other.generated):
             kind = agree(column, other, same_engine)
-            read.append(replace(column, kind=kind))
+            read.append(replace(column, kind=kind, places=places(other)))
             written.append(replace(other, kind=kind))
     if all(column.generated for column in written):
         raise SchemaMismatch(f"table {source.name} has no column to copy. Move it by clone.")

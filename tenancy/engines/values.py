@@ -38,6 +38,9 @@ def hyphenated(digits: str) -> str:
 
 
 def moment(text: str) -> str:
+    # Python also reads ISO 8601 without its separators, and would take a number for a date.
+    if text[4:5] != "-":
+        raise ValueError("it does not start with a date")
     if len(text) > 26 and PAST_MICROSECONDS.search(text):
         raise ValueError("it is finer than a microsecond")
     parsed = datetime.fromisoformat(text)
@@ -45,13 +48,21 @@ def moment(text: str) -> str:
 
 
 def clock(text: str) -> str:
+    if text[2:3] != ":":
+        raise ValueError("it is not a time")
     if PAST_MICROSECONDS.search(text):
         raise ValueError("it is finer than a microsecond")
     return str(time.fromisoformat(text))
 
 
 def day(text: str) -> str:
+    if text[4:5] != "-":
+        raise ValueError("it is not a date")
     return str(date.fromisoformat(text))
+
+
+def microseconds(text: str) -> str:
+    return str(int(text))
 
 
 def binary(value: str | bytes) -> bytes:
@@ -80,6 +91,7 @@ SPELLINGS: dict[Kind, Callable[[Any], Any]] = {
     "datetime": moment,
     "time": clock,
     "date": day,
+    "duration": microseconds,
     "binary": binary,
 }
 # From that spelling to what is hashed, where a target may store the same value in another.

@@ -29,7 +29,8 @@ SAMPLES = [
         "money": Decimal("-12345678901.2340"), "word": "", "text": "\\N\t\r\n\\. ñ 😀 '\"",
         "email": "a@example.com", "file": "a/b.pdf", "blob": bytes(range(256)),
         "token": UUID(int=1), "day": date(1999, 12, 31),
-        "document": {"b": [1.5, None, True, "\\ñ"], "a": {"": 2**53 + 1}},
+        "document": {"b": [1.5, None, True, "\\ñ"], "a": {"": 2**53 + 1},
+                     "sevenths": [n / 7 for n in range(1, 100)]},
         "clock": time(23, 59, 59, 120000), "moment": datetime(1969, 7, 20, 20, 17, 0, 50, UTC),
         "span": -timedelta(days=40000, microseconds=1), "address": "2001:db8::1",
     },
@@ -252,6 +253,43 @@ def test_what_the_migrations_create_survives_and_no_trigger_fires(from_script):
         "INSERT INTO part VALUES (2)",
         "SELECT count(*), (TABLE total), nextval('countdown'), nextval('node_id_seq') FROM keyless",
     ) == [(3, 2, -2, 3)]
+
+
+@pytest.mark.parametrize(
+    ("made", "drifted", "value"),
+    [
+        ("float8", "numeric", "0.12345678901234567890123"),
+        ("float8", "bigint", 2**53 + 1),
+        ("timestamp", "bigint", 1701011200000),
+        ("time", "interval", "'0.12 seconds'"),
+        ("interval", "text", "'soon'"),
+    ],
+)
+def test_a_column_of_another_type_changes_no_value(from_script, made, drifted, value):
+    scene = from_script(f"CREATE TABLE t (c {made})")
+    scene.run(f"ALTER TABLE t ALTER c TYPE {drifted} USING NULL", f"INSERT INTO t VALUES ({value})")
+    assert "cannot hold a value of t.c" in scene.move().error
+
+
+def test_a_decimal_leaves_sqlite_with_every_digit_that_is_not_noise(between):
+    scene = between("sqlite", "postgres")
+    scene.run("INSERT INTO shop_sample (money) VALUES (12345678901234.56), (0.1 + 0.2)")
+    scene.moved()
+    assert scene.run("SELECT money FROM shop_sample ORDER BY id") == [
+        (Decimal("12345678901234.56"),), (Decimal("0.3"),),
+    ]  # fmt: skip
+
+
+def test_a_byte_that_unicode_lacks_does_not_leave_mysql_as_a_question_mark(between):
+    scene = between("mysql", "sqlite")
+    scene.run(
+        "ALTER TABLE shop_sample MODIFY word varchar(20) CHARSET cp1250",
+        "INSERT INTO shop_sample (word) VALUES ('Łódź?'), (NULL), (X'81')",
+    )
+    assert "cannot hold a value of shop_sample.word" in scene.move().error
+    scene.run("DELETE FROM shop_sample WHERE id = 3")
+    scene.moved()
+    assert scene.run("SELECT word FROM shop_sample ORDER BY id") == [("Łódź?",), (None,)]
 
 
 def test_a_cycle_that_the_target_cannot_defer_is_refused(from_script):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from decimal import Decimal
 
 from tenancy.engines.base import RESERVED_PREFIX, Artifact
 from tenancy.engines.portable import (
@@ -34,6 +35,19 @@ def kind_of(declared: str) -> Kind:
     return next((kind for word, kind in KINDS.items() if word in declared), "text")
 
 
+def spelled(value: float, column: Column) -> str:
+    """A decimal is stored as a float. Past 15 digits it is noise, unless the target has room."""
+    if column.kind != "decimal":
+        return repr(value)
+    short = format(value, ".15g")
+    if float(short) == value:
+        return short
+    has_room = (
+        column.places and len(format(Decimal(repr(value)), "f").partition(".")[2]) <= column.places
+    )
+    return repr(value) if has_room else short
+
+
 def as_text(table: Shape, column: Column, values: Values) -> Values:
     types = set(map(type, values)) - {type(None)}
     if column.kind == "verbatim" or types <= {str}:
@@ -42,10 +56,8 @@ def as_text(table: Shape, column: Column, values: Values) -> Values:
         raise cannot_hold(f"{table.name}.{column.name}", "it is binary")
     if types == {int} and None not in values:
         return list(map(str, values))
-    # A decimal is stored as a float, of which SQLite and Django both keep 15 digits.
-    digits = ".15g" if column.kind == "decimal" else ""
     return [
-        format(value, digits)
+        spelled(value, column)
         if type(value) is float
         else str(value)
         if type(value) is int
