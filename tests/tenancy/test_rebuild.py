@@ -147,6 +147,10 @@ def test_triggers_routines_and_large_objects_block_it_and_the_preflight_names_th
         (("postgres", "sqlite"), "real", "'NaN'"),
         (("postgres", "sqlite"), "moment", "'infinity'"),
         (("postgres", "sqlite"), "span", "'1 month'"),
+        (("sqlite", "mysql"), "word", "'longer than twenty characters'"),
+        (("sqlite", "mysql"), "money", "1.23456"),
+        (("postgres", "mysql"), "real", "'Infinity'"),
+        (("mysql", "sqlite"), "clock", "'100:00:00'"),
     ],
 )
 def test_a_value_that_the_target_cannot_hold_is_named_and_rolled_back(
