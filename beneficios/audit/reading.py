@@ -65,7 +65,7 @@ def decisions(tenant: Tenant, search: Search) -> Iterator[QuerySet[Decision]]:
         yield Decision.objects.none()
         return
     conditions = {
-        "transaction_id": search.transaction_id,
+        "transaction_id": search.transaction_id.strip(),
         "decided_at__gte": search.since,
         "decided_at__lt": search.before,
     }

@@ -21,6 +21,10 @@ from beneficios.rules.choice import Answer
 TABLE = Decision._meta.db_table
 ROWS_PER_QUERY = 500
 ROWS_PER_PRUNE = 5000
+# MySQL hangs up on a statement over max_allowed_packet, which is 4 MB on older servers.
+CHARACTERS_PER_QUERY = 500_000
+# What a trigger raises unless it says otherwise. The drivers class both with faults of the server.
+POSTGRESQL_RAISE, MYSQL_SIGNAL = "P0001", 1644
 # An adopted MySQL database may default to no transactions, to Latin-1, and to ignoring case.
 TABLE_OPTIONS = {"mysql": " ENGINE InnoDB CHARACTER SET utf8mb4 COLLATE utf8mb4_bin"}
 
@@ -55,7 +59,8 @@ def as_decision(row: Row, process: int) -> Decision:
     return Decision(
         decision_id=answer.decision_id,
         decided_at=row.decided_at,
-        transaction_id=answer.transaction_id,
+        # For searching. Some tills pad it, and the request and the answer keep that.
+        transaction_id=answer.transaction_id.strip(),
         config_version=answer.config_version,
         latency_us=row.latency_us,
         currency=answer.currency,
@@ -103,16 +108,29 @@ def _absent(alias: str, decisions: Sequence[Decision]) -> list[Decision]:
 
 
 def _insert(alias: str, decisions: list[Decision]) -> list[tuple[Decision, Exception]]:
-    try:
-        with transaction.atomic(alias):
-            Decision.objects.using(alias).bulk_create(decisions)
-    except (DataError, IntegrityError, InternalError, ValueError) as error:
-        if len(decisions) == 1:
-            # Another consumer may have inserted it a moment ago.
-            return [(decision, error) for decision in _absent(alias, decisions)]
-        half = len(decisions) // 2
-        return _insert(alias, decisions[:half]) + _insert(alias, decisions[half:])
-    return []
+    """In halves, for as long as they are too large or hold a row that is refused."""
+    size = sum(len(each.request) + len(each.answer) for each in decisions)
+    if size <= CHARACTERS_PER_QUERY or len(decisions) == 1:
+        try:
+            with transaction.atomic(alias):
+                Decision.objects.using(alias).bulk_create(decisions)
+            return []
+        except (DatabaseError, ValueError) as error:
+            if not _is_about_a_row(error):
+                raise
+            if len(decisions) == 1:
+                # Another consumer may have inserted it a moment ago.
+                return [(decision, error) for decision in _absent(alias, decisions)]
+    half = len(decisions) // 2
+    return _insert(alias, decisions[:half]) + _insert(alias, decisions[half:])
+
+
+def _is_about_a_row(error: Exception) -> bool:
+    return (
+        isinstance(error, DataError | IntegrityError | InternalError | ValueError)
+        or getattr(error.__cause__, "sqlstate", None) == POSTGRESQL_RAISE
+        or error.args[:1] == (MYSQL_SIGNAL,)
+    )
 
 
 def prune(alias: str, before: datetime) -> bool:

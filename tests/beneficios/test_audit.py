@@ -140,6 +140,42 @@ def test_one_bad_row_does_not_take_its_batch_with_it(resolver, pg_one, unique, s
     wait_for(lambda: lost_by_metric() == 1)
 
 
+def test_a_row_that_a_trigger_refuses_is_dropped_alone(new_shop, pg_one, unique):
+    shop = new_shop(unique, add_server("pg", pg_one.url(), pg_one.password)).open()
+    pg_one.sql(
+        f"""CREATE FUNCTION no() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''no''; END';
+            CREATE TRIGGER no BEFORE INSERT ON {table.TABLE}
+            FOR EACH ROW WHEN (NEW.transaction_id = 'b') EXECUTE FUNCTION no()""",
+        shop.tenant.database,
+    )
+    for name in "abc":
+        shop.pay(transaction_id=name)
+    consume()
+    assert ledger.balance() == Balance(3, 2, 0, 1)
+
+
+def test_mysql_takes_a_backlog_of_the_largest_requests_and_refuses_a_row_alone(
+    new_shop, mysql_one, unique
+):
+    shop = new_shop(unique, add_server("my", mysql_one.url(), mysql_one.password)).open()
+    mysql_one.sql(
+        f"""CREATE TRIGGER no BEFORE INSERT ON {table.TABLE} FOR EACH ROW
+            IF NEW.transaction_id = 'bad' THEN SIGNAL SQLSTATE '45000'; END IF""",
+        shop.tenant.database,
+    )
+    # Together they are over the 16 MB that MariaDB takes in one statement.
+    body = json.dumps(request(transaction_id="🧾"), ensure_ascii=False).ljust(65_000, "\n")
+    set_status(unique, "maintenance")
+    for _ in range(150):
+        shop.pay(body=body)
+    shop.pay(transaction_id="bad")
+    consume()
+    set_status(unique, "active")
+    consume()
+    assert ledger.balance() == Balance(151, 150, 0, 1)
+    assert {(row.transaction_id, row.request) for row in shop.audit()} == {("🧾", body)}
+
+
 def test_a_full_queue_drops_counts_and_logs_a_sample(shop, settings, monkeypatch, caplog):
     settings.XOLO_AUDIT_QUEUE_SIZE = 5
     with monkeypatch.context() as stuck:

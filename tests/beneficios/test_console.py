@@ -12,6 +12,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 from django.urls import reverse
 
+from beneficios.audit import reading
 from beneficios.configuration import revisions
 from beneficios.models import (
     Benefit,
@@ -141,7 +142,8 @@ def test_an_import_makes_only_the_changes_that_were_previewed(shop, console):
 
 def test_the_audit_is_searched_charted_and_exported(shop, console):
     shop.pay(transaction_id="=cmd|<b>", amount="2000")
-    shop.pay(transaction_id="t-2")
+    # As a till with fields of fixed width sends it.
+    shop.pay(transaction_id="t-2   ")
     shop.pay(transaction_id="t-3", currency="CLP")
     consume()
     page = console.get(home(shop, "audit"))
@@ -152,7 +154,8 @@ def test_the_audit_is_searched_charted_and_exported(shop, console):
     ]
     assert "cmd|<b>" not in page.text
     [found] = console.get(home(shop, "audit"), {"transaction": "t-2"}).context["rows"]
-    assert found["answer"].discount == "100.00"
+    assert (found["answer"].transaction_id, found["answer"].discount) == ("t-2   ", "100.00")
+    assert len([*reading.every_decision(shop.tenant, reading.Search("t-2   "))]) == 1
     download = console.get(home(shop, "audit"), {"csv": 1}).getvalue().decode("utf-8-sig")
     rows = [
         (row["transaction_id"], row["discount"]) for row in csv.DictReader(io.StringIO(download))
