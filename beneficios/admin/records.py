@@ -36,7 +36,7 @@ class Save(TenantPage):
         return super().get_form_kwargs() | {"tenant": self.tenant}
 
     def save(self, form: forms.RecordForm, replacing: str | None = None) -> HttpResponse:
-        entry = editing.Entry(form.section, form.values)
+        entry = editing.Entry(form.section, form.values, currencies=cells.currencies(form.data))
         try:
             record = editing.save(self.tenant, entry, self.actor, replacing)
         except InvalidConfiguration as error:

@@ -44,6 +44,8 @@ class Entry:
     partial: bool = False
     # Found while it was read, in fields that `values` therefore lacks.
     problems: list[Problem] = field(default_factory=list)
+    # By field, the currency that an amount was written with, as in "USD 50".
+    currencies: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def key(self) -> str:
@@ -190,6 +192,11 @@ def _parse(contents: Contents, entries: Sequence[Entry]) -> dict[str, dict[str, 
             continue
         if isinstance(record, Benefit):
             record = _linked(record, entry, codes, problems)
+            problems += [
+                entry.problem(name, f"is in {code}, and the benefit is in {record.currency}.")
+                for name, code in entry.currencies.items()
+                if code != record.currency
+            ]
         wanted[entry.section][entry.key] = record
     if problems:
         raise InvalidConfiguration(problems)

@@ -3,6 +3,7 @@
 from datetime import date, time
 from decimal import Decimal
 from typing import Literal, get_args
+from unicodedata import normalize
 
 from msgspec import Struct
 
@@ -16,8 +17,8 @@ NAME_LENGTH = 200
 
 
 def fold(code: str) -> str:
-    """Codes match without regard to case or surrounding spaces."""
-    return code.strip().casefold()
+    """Codes match without regard to case, surrounding spaces or how an accent is composed."""
+    return normalize("NFC", code.strip().casefold())
 
 
 class Strict(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):

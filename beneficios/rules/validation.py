@@ -8,6 +8,7 @@ from decimal import Decimal
 from difflib import get_close_matches
 from functools import cache
 from typing import Any, TypeVar, get_args
+from unicodedata import normalize
 from zoneinfo import available_timezones
 
 import msgspec
@@ -102,7 +103,7 @@ def _respell(name: str, value: Any) -> Any:
         return [_respell(name, item) if isinstance(item, str) else item for item in value]
     if not isinstance(value, str):
         return value
-    value = value.strip()
+    value = normalize("NFC", value.strip())
     if name in ("kind", "period", "weekdays"):
         return value.lower()
     if name == "currency":
@@ -153,6 +154,8 @@ def _text_faults(field: str, text: str, most: int, forbidden: str = "") -> Fault
 
 def _faults(record: Record) -> Faults:
     yield from _text_faults("code", record.code, CODE_LENGTH, SEPARATORS)
+    if record.code in (".", ".."):
+        yield "code", "must not be only dots, which no URL of the API could hold."
     yield from _text_faults("name", record.name, NAME_LENGTH)
     if isinstance(record, Branch) and fold(record.timezone) not in time_zones():
         hint = suggestion(record.timezone, list(time_zones().values()))

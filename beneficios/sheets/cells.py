@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
@@ -10,7 +11,7 @@ from beneficios.rules.explanation import method_text, value_text
 from beneficios.rules.records import AMOUNTS, LINKS, WEEKDAYS, PaymentMethod
 from beneficios.sheets import vocabulary
 from beneficios.sheets.grids import Cell, Percentage, Unusable
-from beneficios.sheets.notation import Notation
+from beneficios.sheets.notation import Notation, currency_in
 
 NUMBERS = ("percent", *AMOUNTS)
 COUNTS = ("max_uses", "max_installments", "priority")
@@ -20,7 +21,7 @@ CLOCK = re.compile(r"(\d\d?)(?:[:.](\d\d)(?::(\d\d))?)? ?(?:hs?\.?|([ap])\.? ?m\
 
 
 def items(text: str, also: str = "") -> list[str]:
-    return [item.strip() for item in re.split(rf"[,;|\n]{also}", text) if item.strip()]
+    return [item.strip() for item in re.split(rf"[,;|\n]{also}", text, flags=re.I) if item.strip()]
 
 
 def observe(name: str, cell: Cell, notation: Notation) -> None:
@@ -33,6 +34,11 @@ def observe(name: str, cell: Cell, notation: Notation) -> None:
     elif name == "excluded_dates":
         for item in items(cell):
             notation.see_date(item)
+
+
+def currencies(row: Mapping[str, object]) -> dict[str, str]:
+    """For each amount that is written with a currency, that currency."""
+    return {name: code for name in AMOUNTS if (code := currency_in(str(row.get(name, ""))))}
 
 
 def read(name: str, cell: Cell, notation: Notation) -> object:
@@ -61,7 +67,7 @@ def read(name: str, cell: Cell, notation: Notation) -> object:
         return _codes(cell)
     text = _text(cell)
     if name == "weekdays":
-        return [day for item in items(text, r"| y | and |/") for day in _days(item)]
+        return _weekdays(text)
     if name == "payment_methods":
         return payment_methods(text)
     if words := {"kind": vocabulary.KINDS, "period": vocabulary.PERIODS}.get(name):
@@ -140,9 +146,16 @@ def _plans(cell: Cell) -> list[int]:
     return [int(plan) for plan in plans]
 
 
+def _weekdays(text: str) -> list[str]:
+    if vocabulary.word(text) in vocabulary.EVERY_DAY:
+        return []
+    return [day for item in items(text, r"|\s(?:y|and)\s|/") for day in _days(item)]
+
+
 def _days(text: str) -> list[str]:
-    """One day, or a range such as "lunes a viernes" or "fri-sun"."""
-    ends = [_meaning(end, vocabulary.WEEKDAYS) for end in re.split(r"-| a | to ", text, maxsplit=1)]
+    """One day, or a range such as "de lunes a viernes" or "fri-sun"."""
+    parts = re.split(r"(?i)[-\u2013]|\s(?:a|to)\s", re.sub(r"(?i)^de\s", "", text), maxsplit=1)
+    ends = [_meaning(part, vocabulary.WEEKDAYS) for part in parts]
     week: list[str] = [*WEEKDAYS, *WEEKDAYS]
     start = week.index(ends[0])
     return week[start : week.index(ends[-1], start) + 1]

@@ -94,11 +94,8 @@ class Table:
         known = grids.known_columns(self.header)
         self.section = "branches" if "timezone" in known else "benefits"
         if known == {"code", "name"}:
-            named = vocabulary.word(grid.name)
             # A workbook's sheet says what it holds. A CSV has only its columns.
-            self.section = {"benefits": "benefits", "beneficios": "benefits"}.get(named) or (
-                "branches" if vocabulary.COLUMNS.get(named) == "branches" else "customer_types"
-            )
+            self.section = vocabulary.SHEETS.get(vocabulary.word(grid.name), "customer_types")
         self.names: dict[int, str] = {}
         if problems := list(self._read_header()):
             raise InvalidConfiguration(problems)
@@ -148,13 +145,21 @@ class Table:
             except ValueError as error:
                 advice = f" Or give the {error.option}." if isinstance(error, Ambiguous) else ""
                 problems.append(Problem(self.where(index), self.label(column), f"{error}{advice}"))
-        return Entry(self.section, values, self.where(index), self.labels, True, problems)
+        priced = cells.currencies({name: row[column] for column, name in self.names.items()})
+        return Entry(self.section, values, self.where(index), self.labels, True, problems, priced)
 
 
 def find_table(grid: Grid) -> Table | None:
-    """The header is the row that names most columns. A sheet with none holds notes."""
+    """The header is the row that names most columns. A sheet with none holds notes,
+    unless its name says otherwise."""
     widths = [len(grids.known_columns(row)) for row in grid.rows[: grids.TITLE_ROWS]]
-    return Table(grid, widths.index(max(widths))) if max(widths, default=0) >= 2 else None
+    if max(widths, default=0) >= 2:
+        return Table(grid, widths.index(max(widths)))
+    has_content = any(cell != "" for row in grid.rows for cell in row)
+    if has_content and vocabulary.word(grid.name) in vocabulary.SHEETS:
+        message = "no row near the top names its columns, such as code and name. See an export."
+        raise InvalidConfiguration([Problem(f'sheet "{grid.name}"', "", message)])
+    return None
 
 
 def read_grids(sheets: list[Grid], notation: Notation) -> tuple[set[str], list[Entry]]:

@@ -21,6 +21,8 @@ NUMBERS = {
     )
     for mark, dot, group in (("comma", ",", "."), ("point", ".", ","))
 }
+# A bare $ may be any of many.
+SYMBOLS = {"US$": "USD", "AR$": "ARS", "R$": "BRL", "€": "EUR", "£": "GBP"}
 MIDNIGHT = re.compile(r"[T ]+0?0:00(?::00(?:\.0+)?)?Z?$")
 
 
@@ -28,6 +30,11 @@ class Ambiguous(ValueError):
     def __init__(self, text: str, one: object, other: object, option: str) -> None:
         super().__init__(f'"{text}" is ambiguous. Write {one} or {other}.')
         self.option = option
+
+
+def currency_in(text: str) -> str | None:
+    named = (SYMBOLS.get(part, part) for part in re.findall(r"[A-Z]+\$?|[€£]", text))
+    return next((code for part in named if (code := part.removesuffix("$")) in DECIMALS), None)
 
 
 def number_readings(text: str) -> dict[str, Decimal]:

@@ -79,6 +79,10 @@ WEEKDAYS = _meanings(
         "sun": "sunday,dom,domingo,domingos",
     }
 )
+EVERY_DAY = _meanings({"every day": "all,todos,todos los días"})
+SHEETS = _meanings(
+    {"benefits": "beneficios", "branches": "sucursales", "customer_types": "tipos de cliente"}
+)
 METHOD_PARTS = _meanings(
     {"wallet": "billetera", "issuer": "emisor,banco", "brand": "marca", "funding": "fondos"}
 )

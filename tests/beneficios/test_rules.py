@@ -187,6 +187,7 @@ def test_a_json_number_is_read_exactly():
         ({"payment_methods": [{"wallet": " "}]}, "payment_methods", "blank"),
         ({"branches": ["a"], "excluded_branches": ["A"]}, "excluded_branches", "also among"),
         ({"installments": [3], "percent": "5"}, "percent", "gives no money"),
+        ({"code": ".."}, "code", "only dots"),
         ({"code": "a,b"}, "code", "must not contain"),
         ({"name": "a\0"}, "name", "control characters"),
         ({"priority": 2**40}, "priority", "must be from"),

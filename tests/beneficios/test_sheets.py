@@ -122,6 +122,11 @@ def test_a_workbook_with_typed_formatted_and_merged_cells_reads_right():
         ("from_time", "22 hs", time(22)),
         ("installments", "3, 6 y 12", [3, 6, 12]),
         ("weekdays", "Lunes a miércoles y viernes", ["mon", "tue", "wed", "fri"]),
+        ("weekdays", "LUNES A MIÉRCOLES Y VIERNES", ["mon", "tue", "wed", "fri"]),
+        ("weekdays", "De viernes\u00a0a domingo", ["fri", "sat", "sun"]),
+        ("weekdays", "Fri \u2013 Sun", ["fri", "sat", "sun"]),
+        ("weekdays", "Todos los días", []),
+        ("installments", "3 Y 6", [3, 6]),
     ],
 )
 def test_a_cell_with_one_reading(field, cell, value):
@@ -167,6 +172,16 @@ BAD_FILES = {
     'there is no branch "cnetro". Did you mean "centro"?': (
         lambda: f"{HEADER},branches\nx,X,discount,ARS,1,cnetro"
     ),
+    "column F (min_amount): is in USD, and the benefit is in ARS": lambda: (
+        f"{HEADER},min_amount\nx,X,discount,ars,1,USD 50"
+    ),
+    "is in EUR": lambda: f"{HEADER},min_amount\nx,X,discount,ARS,1,50 €",
+    "column B (min_amount): is in USD": lambda: "code,min_amount\ndiez,US$ 50",
+    'sheet "Sucursales": no row near the top': lambda: workbook(
+        HEADER.split(","),
+        ROW,
+        change=lambda sheet: sheet.parent.create_sheet("Sucursales").append(["Nro", "Local"]),
+    ),
     "Is a quote open?": lambda: f'{HEADER}\nx,X,discount,ARS,"1',
     'sheet "Sheet", row 2, column F (min_amount): is a formula with no saved result': (
         lambda: workbook([*HEADER.split(","), "min_amount"], [*ROW, "=1+1"])
@@ -206,6 +221,22 @@ def test_an_import_updates_by_code_and_only_replace_deactivates(shop):
     # A column that the sheet lacks is left as it is.
     assert shop.configuration.benefits[1].cap_per_payment == 5
     assert (shop.load("code;percent\nOTRO;20", replace=True), shop.version) == ([], 3)
+
+
+def test_an_amount_may_name_its_benefits_currency(shop):
+    shop.load("code;currency;min_amount;max_amount\ndiez;usd;US$ 5;50 USD")
+    shop.load("code;cap_per_payment;max_amount\ndiez;USD 2;$ 60")
+    [saved] = shop.configuration.benefits
+    assert (saved.min_amount, saved.max_amount, saved.cap_per_payment) == (5, 60, 2)
+
+
+def test_an_accent_is_the_same_letter_however_it_is_composed(shop):
+    branch = {"code": "n\u0303un\u0303oa", "name": "Ñuñoa", "timezone": "America/Santiago"}
+    stackable = benefit("an\u0303o", percent="50", stackable=True, branches=["ñuñoa"])
+    shop.load({"branches": [branch], "benefits": [stackable]})
+    assert shop.load(export(shop.configuration, "xlsx")) == []
+    for code in ("ÑUÑOA", branch["code"]):
+        assert shop.pay(branch=code)["discount"] == "500.00"
 
 
 @pytest.mark.parametrize("kind", ["json", "csv", "xlsx"])
