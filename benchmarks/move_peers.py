@@ -68,7 +68,7 @@ def batched_insert(source: Postgres, target: Postgres) -> None:
     shell(source, target, 'pg_dump -s "$SOURCE" | psql -Xq -v ON_ERROR_STOP=1 "$TARGET"')
     with source.connect(DATABASE) as reader, target.connect(DATABASE, options=TUNING) as writer:
         # In the workloads, a table is created after those that it refers to.
-        for (table,) in reader.execute(f"{TABLES} ORDER BY oid").fetchall():
+        for (table,) in reader.execute(f"{TABLES} ORDER BY pg_class.oid").fetchall():
             last = 0
             page = f"SELECT * FROM {table} WHERE id > %s ORDER BY id LIMIT 1000"
             while rows := reader.execute(page, [last]).fetchall():
