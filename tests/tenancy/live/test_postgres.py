@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from tenancy.engines.base import Login
+from tenancy.moves.live import Cutover
 from tenancy.servers import update_server
 from tests.support.cases import cases, read_case
 from tests.support.scene import LiveScene
@@ -230,3 +231,27 @@ def test_a_prepared_transaction_puts_the_cutover_off(postgres, monkeypatch):
     postgres.run("COMMIT PREPARED 'x'")
     assert "has a prepared transaction" in job.error
     postgres.assert_lives_on(postgres.source)
+
+
+def test_a_sequence_that_restarts_and_returns_to_its_value_is_set_again(postgres, monkeypatch):
+    """The target replays the restart, but none of the values drawn after it."""
+    refill = "TRUNCATE rates RESTART IDENTITY; INSERT INTO rates (n) VALUES (1), (2)"
+    postgres.run("CREATE TABLE rates (id serial PRIMARY KEY, n int)", refill)
+    original = Cutover.attempt
+    monkeypatch.setattr(Cutover, "attempt", lambda self: (postgres.run(refill), original(self)))
+    postgres.moved()
+    assert postgres.run("SELECT nextval('rates_id_seq')", on=postgres.target) == [(3,)]
+
+
+def test_only_views_refreshed_during_the_move_are_refreshed_and_in_order(postgres):
+    postgres.run(
+        """CREATE MATERIALIZED VIEW m AS SELECT count(*) FROM orders;
+           CREATE MATERIALIZED VIEW a AS TABLE m; CREATE MATERIALIZED VIEW z AS TABLE a;
+           CREATE MATERIALIZED VIEW stale AS TABLE m;
+           INSERT INTO orders (customer) VALUES (1); REFRESH MATERIALIZED VIEW m"""
+    )
+    work = ["INSERT INTO orders (customer) VALUES (1)"]
+    work += [f"REFRESH MATERIALIZED VIEW {name}" for name in "maz"]
+    postgres.moved(at={"cutover": postgres.later(*work)})
+    query = "SELECT * FROM m, a, z, stale"
+    assert postgres.run(query, on=postgres.target) == [(5, 5, 5, 4)]

@@ -3,18 +3,17 @@
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from contextlib import suppress
 
 from psycopg import Rollback
 
 from tenancy.engines.base import Artifact, CloneRequest, Observer
 from tenancy.engines.live import CutoverMissed, LiveClone, LiveLimits, Verdict, schema_changed
-from tenancy.engines.postgres import dump, fence, restore, roles
+from tenancy.engines.postgres import dump, fence, roles
 from tenancy.engines.postgres.catalog import Table
-from tenancy.engines.postgres.clone import LARGE_OBJECTS, PostgresClone, measure
+from tenancy.engines.postgres.clone import LARGE_OBJECTS, PostgresClone
 from tenancy.engines.postgres.connection import EXACT, UNHINDERED, Server, Session
 from tenancy.engines.postgres.inventory import read_owners
-from tenancy.engines.postgres.live import drift, objects, snapshots
+from tenancy.engines.postgres.live import drift, objects, snapshots, views
 from tenancy.engines.postgres.live.cutover import Attempt
 from tenancy.engines.postgres.live.preflight import no_route
 from tenancy.engines.postgres.live.stream import Stream
@@ -111,9 +110,10 @@ class PostgresLiveClone(PostgresClone, LiveClone):
 
     def verify(self) -> dict[str, int]:
         self.watch.require_same_schema(self.keeper)
-        self.views = {
-            view: measure(self.writers[0], view) for view in self.contents.materialized_views
-        }
+        self.views = views.read(
+            self.contents, self.dump, self.readers[0], self.writers[0], self.keeper
+        )
+        self.done_reading(self.readers[0])
         return super().verify()
 
     def compare(self, target_sums: dict[str, Checksum]) -> None:
@@ -233,22 +233,9 @@ class PostgresLiveClone(PostgresClone, LiveClone):
         verdicts = snapshots.verdicts(tables, source_sums, target_sums, writers[0], now)
         for session in [*writers, self.attempt.target]:
             session.close()
-        self._refresh_views()
-        return verdicts
-
-    def _refresh_views(self) -> None:
-        """A REFRESH on the source is not replicated."""
-        for view, copied in self.views.items():
-            if measure(self.readers[0], view) == copied:
-                continue
+        for view in views.refreshed(self.views, self.readers[0]):
             session = self.target.connect(self.fence.name, self.database.charset, UNHINDERED)
-            for way in ("CONCURRENTLY", ""):
-                entry = dump.Entry(
-                    "view", view.label, f"REFRESH MATERIALIZED VIEW {way} {view.name}"
-                )
-                with suppress(EngineError):
-                    restore.run_entries(session, [entry], self.search_path)
-                    break
-            else:
+            if not views.refresh(session, view, self.search_path):
                 self.observer.warn(f"Materialized view {view.label} is stale. Refresh it.")
             session.close()
+        return verdicts

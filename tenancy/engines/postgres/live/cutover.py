@@ -11,6 +11,9 @@ from tenancy.engines.postgres.live import snapshots
 from tenancy.engines.postgres.live.stream import Stream
 from tenancy.engines.postgres.live.watch import Watch
 
+# It changes when the target replays a TRUNCATE ... RESTART IDENTITY, which undoes `prepare`.
+SEQUENCE_STORAGE = "SELECT sum(pg_relation_filenode(seqrelid)::bigint) FROM pg_sequence"
+
 
 class Attempt:
     """Runs on another thread, so that the job's own can lift the fence whatever has hung."""
@@ -31,6 +34,7 @@ class Attempt:
 
     def prepare(self) -> None:
         """Most sequences will not have moved by the pause, and are not set again in it."""
+        self.storage = self.target.value(SEQUENCE_STORAGE)
         self.values = sequences.read_sequences(self.source, self.counters, often=True)
         sequences.write_sequences(self.target, self.values)
         self.watch.require_same_schema(self.source)
@@ -48,6 +52,8 @@ class Attempt:
         self.doing = "copying what replication cannot carry"
         target.run(f"BEGIN; SET LOCAL search_path = {self.search_path}")
         self._copy_late()
+        if target.value(SEQUENCE_STORAGE) != self.storage:
+            self.values = {}
         sequences.write_sequences(target, dict(values.items() - self.values.items()))
         # Having written, the commit waits for the disk, and so do the replicated ones before it.
         target.run(f"{self.stream.restore_muted} DELETE FROM {self.stream.name}.marker")
