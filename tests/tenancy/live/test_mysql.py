@@ -230,3 +230,10 @@ def test_the_preflight_names_what_is_missing_and_its_advice_is_enough(mysql, glo
             (mysql.source if name == "one" else mysql.target).host.sql(statement)
     mysql.moved(at={"cutover": mysql.later("DELETE FROM orders WHERE id = 3")})
     assert mysql.run("SELECT count(*) FROM orders", on=mysql.target) == [(2,)]
+
+
+def test_an_id_that_was_rolled_back_is_not_given_out_again(mysql):
+    mysql.run("CREATE TABLE price (id int AUTO_INCREMENT PRIMARY KEY)")
+    move_while(mysql, "cutover", "BEGIN; INSERT INTO price VALUES (0), (0); ROLLBACK")
+    mysql.run("INSERT INTO price VALUES (0)", on=mysql.target)
+    assert mysql.run("SELECT id FROM price", on=mysql.target) == [(3,)]

@@ -21,7 +21,8 @@ STATEMENT_END = 1
 
 QUERY, FORMAT, XID, LOAD_QUERY, TABLE_MAP, XA_PREPARE = 2, 15, 16, 18, 19, 38
 # Inserts, updates and deletes in both layouts, and MySQL's partial update of JSON.
-ROWS = {23, 24, 25, 30, 31, 32, 39}
+INSERTS = {23, 30}
+ROWS = INSERTS | {24, 25, 31, 32, 39}
 # They frame, number or annotate the others: rotations, heartbeats, GTIDs, a statement's context.
 WITHOUT_CHANGES = {3, 4, 5, 9, 11, 13, 14, 17, 27, 28, 29, 33, 34, 35, 36, 37, 41, 42}
 WITHOUT_CHANGES |= {160, 161, 162, 163, 164}

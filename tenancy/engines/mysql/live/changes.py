@@ -114,7 +114,7 @@ class Filter:
     def _rows(self, event: Event) -> Iterator[Change]:
         # An event that only ends a statement names no table.
         (database, table), table_map = self.maps.get(event.table_id, (("", ""), b""))
-        if (database, table) == (ledger.DATABASE, self.gate):
+        if (database, table) == (ledger.DATABASE, self.gate) and event.kind in binlog.INSERTS:
             # The row ends with its number and one byte more.
             yield Marker(int.from_bytes(event.body[-5:-1], "little"), bool(self.prepared))
         elif database == self.database and table in self.tables:

@@ -41,7 +41,9 @@ class MysqlLiveClone(MysqlClone, LiveClone):
         self.stream: Stream | None = None
         # Tables that a TRUNCATE took out of the snapshot before they were read.
         self.emptied: set[str] = set()
+        # The readers that hold a lock on some table.
         self.in_snapshot: set[Session] = set()
+        self.releases = {server: gate.can_release_tables(server) for server in (source, target)}
         self.proving: proof.Side | None = None
         # The work of a cutover that was missed, until its sessions have been closed.
         self.abandoned: list[Future[None]] | None = None
@@ -75,7 +77,8 @@ class MysqlLiveClone(MysqlClone, LiveClone):
                 raise schema_changed(self.name) from error
             self.emptied.add(piece.table.name)
         gate.release_tables(session)
-        self.in_snapshot.remove(session)
+        if self.releases[self.source]:
+            self.in_snapshot.remove(session)
 
     def copy_narrow_rows(self, reader: Session, writer: Session, piece: Piece) -> bool:
         with self._reading(reader, piece):
@@ -99,6 +102,13 @@ class MysqlLiveClone(MysqlClone, LiveClone):
     def read_schema(self, session: Session) -> dict[str, object]:
         return read_inventory(session, self.name, self.dialect, ("auto_increment", "status"))
 
+    def copy_sequences(self) -> int:
+        count = super().copy_sequences()
+        for reader in self.readers:
+            reader.run("COMMIT")
+        self.in_snapshot.clear()
+        return count
+
     def verify(self) -> dict[str, int]:
         self._require_same_schema()
         self.source_sums = {
@@ -109,8 +119,6 @@ class MysqlLiveClone(MysqlClone, LiveClone):
         return dict.fromkeys(self.progress, 0) | super().verify()
 
     def publish(self) -> None:
-        for reader in self.readers:
-            reader.run("COMMIT")
         provision.publish(self.target, self.name, self.tables, self.request.login)
         self.target_shapes = drift.shapes(dump.read_definitions(self.writers[0], self.name))
 
@@ -119,6 +127,10 @@ class MysqlLiveClone(MysqlClone, LiveClone):
         if self.proving and drift.waiting_for_a_table(self.target, self.name, GIVE_WAY_SECONDS):
             for session in list(self.proving.busy):
                 self.target.admin.run(f"KILL QUERY {session.id}")
+            if not self.releases[self.target]:
+                raise EngineError(
+                    "the application needed a table that it had read, so it gave way."
+                )
         elif self.in_snapshot and (
             waiting := drift.waiting_for_a_table(self.source, self.name, GIVE_WAY_SECONDS)
         ):
@@ -210,6 +222,9 @@ class MysqlLiveClone(MysqlClone, LiveClone):
         assert stream
         if not self.gate.seize(deadline):
             raise CutoverMissed("the time ran out while waiting for the open transactions.")
+        if self.late:
+            # A writer that waited at the gate would keep such a table locked against the copy.
+            self.gate.shut()
         if cutover.is_running_ddl(self.source, self.name):
             raise CutoverMissed("DDL was running on the source.")
         stream.send_marker(as_last=True)

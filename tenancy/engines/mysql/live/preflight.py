@@ -1,5 +1,7 @@
 """What a live move needs beyond a clone. It changes nothing."""
 
+from contextlib import closing
+
 from tenancy.engines.base import Findings
 from tenancy.engines.live import LiveLimits, report_late_copy
 from tenancy.engines.mysql import catalog, ledger
@@ -8,6 +10,7 @@ from tenancy.engines.mysql.connection import Server
 from tenancy.engines.mysql.live import binlog
 from tenancy.engines.mysql.privileges import Held
 from tenancy.engines.verification import some
+from tenancy.errors import EngineError
 
 # What copying and comparing a late table takes, roughly.
 TABLE_MS, ROW_MS, MEGABYTE_MS = 10, 0.01, 30
@@ -80,3 +83,16 @@ def check_source(source: Server, database: str, findings: Findings) -> None:
                     f'server "{source.name}" leaves database "{name}" out of its binary log. '
                     "Change its binlog_do_db or binlog_ignore_db, and restart it."
                 )
+        check_reader(source, findings)
+
+
+def check_reader(source: Server, findings: Findings) -> None:
+    """It has a driver of its own, whose failure to log in must not wait until after the copy."""
+    try:
+        with closing(binlog.Reader(source, binlog.end_of(source))) as reader:
+            next(iter(reader))
+    except EngineError as error:
+        findings.block(
+            f"{error.message} Correct the server's TLS options, or give it an admin who logs in "
+            "with a plain password."
+        )

@@ -91,6 +91,9 @@ class Stream:
             self._finish()
 
     def _replay(self) -> None:
+        # Their rows' deletion is skipped, so what was copied of them could hold a parent back.
+        for table in self.awaiting_truncate:
+            self._empty(table)
         for change in self.filter.changes(self.reader):
             if isinstance(change, Rows):
                 if len(self.batch) + len(change.events) > BATCH_BYTES:
@@ -114,11 +117,14 @@ class Stream:
     def _truncate(self, table: str) -> None:
         if table in self.replicated:
             self.awaiting_truncate.discard(table)
-            self.session.set({"foreign_key_checks": 0})
-            self.session.run(f"TRUNCATE TABLE {ident(table)}", DOING)
+            self._empty(table)
         elif table not in self.others:
             # Its name may have been written in another character set.
             raise schema_changed(self.fence.name)
+
+    def _empty(self, table: str) -> None:
+        self.session.set({"foreign_key_checks": 0})
+        self.session.run(f"TRUNCATE TABLE {ident(table)}", DOING)
 
     def _reach(self, marker: Marker) -> None:
         if self.awaiting_truncate:
