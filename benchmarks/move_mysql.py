@@ -17,7 +17,13 @@ from tests.support.mysql_servers import MariaDB
 from tests.support.servers import wait_for
 
 # The peers fill indexes row by row, and are far slower when those do not fit in memory.
-ROOMY = {"innodb_buffer_pool_size": "2G", "innodb_log_file_size": "1G"}
+# As they ship, the servers also write out only 200 pages a second between runs.
+ROOMY = {
+    "innodb_buffer_pool_size": "2G",
+    "innodb_log_file_size": "1G",
+    "innodb_io_capacity": "20000",
+    "innodb_io_capacity_max": "40000",
+}
 # With --rows, both threads stay busy on the largest table.
 PEERS = {
     "mydumper + myloader": f"""
@@ -96,9 +102,8 @@ def main() -> None:
     parser.add_argument("workloads", nargs="+", help="names from benchmarks/workloads")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
-    parser.add_argument("--stock", action="store_true", help="keep the servers' small buffers")
     options = parser.parse_args()
-    start = partial(MariaDB, **{} if options.stock else ROOMY)
+    start = partial(MariaDB, **ROOMY)
     with start() as source, start() as target, tempfile.TemporaryDirectory() as home:
         xolo = XoloOnMariaDB(home, source, target)
         for workload in options.workloads:
