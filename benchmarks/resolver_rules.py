@@ -104,7 +104,8 @@ def compare(size: int, seed: int) -> None:
     decision, inputs = zen_decision(document["benefits"]), [*map(zen_input, requests)]
     matches = []
     for payment, given in zip(payments, inputs, strict=True):
-        ours = {offer.code for offer in catalog.in_order(reduce(and_, catalog.conditions(payment)))}
+        bits = reduce(and_, catalog.conditions(payment))
+        ours = {offer.code for at, offer in enumerate(catalog.offers) if bits >> at & 1}
         if ours != {row["code"] for row in decision.evaluate(given)["result"]}:
             raise SystemExit(f"The two disagree on {given}.")
         matches.append(len(ours))

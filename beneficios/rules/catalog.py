@@ -5,7 +5,7 @@ So matching a payment costs a dozen look-ups and ANDs, however many benefits the
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import datetime, time
 from decimal import Decimal
 from functools import cache
@@ -19,7 +19,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from beneficios.rules import money
-from beneficios.rules.payment import Payment
+from beneficios.rules.payment import MethodKey, Payment
 from beneficios.rules.records import WEEKDAYS, Benefit, Configuration, fold
 
 # 100%, in the units of a percentage with every decimal it may have.
@@ -31,6 +31,8 @@ CONDITIONS = (
     "currency", "branch", "customer_type", "payment_method", "installments", "amount",
     "time", "dates", "weekday", "excluded_date",
 )  # fmt: skip
+
+getter = cache(itemgetter)
 
 
 class Offer(Struct, frozen=True, gc=False):
@@ -73,6 +75,29 @@ class Choices:
         for value in values:
             if value in listing:
                 bits |= listing[value]
+        return bits
+
+
+class Methods:
+    """An alternative matches if it is the payment's method with some parts left out."""
+
+    __slots__ = ("_by_parts", "_unlisted")
+
+    def __init__(self, lists: Iterable[Sequence[MethodKey]]) -> None:
+        choices = Choices(lists)
+        alternatives: dict[Any, int] = choices.listing
+        by_parts: defaultdict[Callable[[MethodKey], Hashable], dict[Hashable, int]]
+        by_parts = defaultdict(dict)
+        for method, bits in alternatives.items():
+            parts = getter(*(index for index, part in enumerate(method) if part is not None))
+            by_parts[parts][parts(method)] = bits
+        self._by_parts, self._unlisted = tuple(by_parts.items()), choices.unlisted
+
+    def matching(self, method: MethodKey) -> int:
+        bits = self._unlisted
+        for parts, listing in self._by_parts:
+            if found := listing.get(parts(method)):
+                bits |= found
         return bits
 
 
@@ -134,12 +159,11 @@ def offer(benefit: Benefit) -> Offer:
     )
 
 
-_getter = cache(itemgetter)
-
-
-def shape_of(alternative: Any) -> Callable[[tuple[str | None, ...]], Hashable]:
-    """From a method's four parts and a None, keeps the parts that this alternative names."""
-    return _getter(*(4 if part is None else index for index, part in enumerate(alternative)))
+def ceiling(offer: Offer) -> int:
+    """The most that it gives. A stackable one has to be looked at however little that is."""
+    if offer.stackable:
+        return UNLIMITED
+    return min(offer.cap, offer.fixed_amount or UNLIMITED, offer.period_cap or UNLIMITED)
 
 
 class Catalog:
@@ -166,8 +190,7 @@ class Catalog:
             code: allowed.any_of([code]) & ~excluded.get(code, 0) for code in self.zones
         }
         self._customer_types = choices(lambda b: [*map(fold, b.customer_types)])
-        self._methods = choices(lambda b: [*map(astuple, b.payment_methods)])
-        self._shapes = tuple({shape_of(method) for method in self._methods.listing})
+        self._methods = Methods([*map(astuple, b.payment_methods)] for b in benefits)
         self._installments = Ranges((0, (b.max_installments or UNLIMITED) + 1) for b in benefits)
         self._amounts = Ranges(
             (units(b, b.min_amount, 0), units(b, b.max_amount, UNLIMITED) + 1) for b in benefits
@@ -183,6 +206,11 @@ class Catalog:
         self._needing_amount = self._those(lambda each: each.needs_used and each.period_cap)
         self._needing_count = self._those(lambda each: each.needs_used and each.max_uses)
         self._needing_eligible = self._those(lambda each: each.needs_eligible_amount)
+        self._ceilings = Ranges((0, ceiling(each)) for each in self.offers)
+        self._rates = Ranges(
+            (0, UNLIMITED if each.stackable or each.fixed_amount else each.rate)
+            for each in self.offers
+        )
         self._holidays = choices(lambda b: [day.toordinal() for day in b.excluded_dates]).listing
 
     def _those(self, chosen: Callable[[Offer], object]) -> int:
@@ -197,17 +225,22 @@ class Catalog:
 
     def obstacles(self, payment: Payment) -> tuple[int, int, int]:
         """Benefits that lack their usage, that lack their eligible amount, and that are spent."""
-        spent = 0
+        counted = spent = 0
         for key, count in payment.used_counts.items():
-            position = self._positions.get(key)
-            if position is not None and 0 < self.offers[position].max_uses <= count:
-                spent |= 1 << position
+            if (position := self._positions.get(key)) is not None:
+                counted |= 1 << position
+                if 0 < self.offers[position].max_uses <= count:
+                    spent |= 1 << position
         return (
             self._needing_amount & ~self.named(payment.used_amounts)
-            | self._needing_count & ~self.named(payment.used_counts),
+            | self._needing_count & ~counted,
             self._needing_eligible & ~self.named(payment.eligible_amounts),
             spent,
         )
+
+    def still_in_play(self, best: int, amount: int) -> int:
+        """Leaves out the benefits whose caps or percentage cannot give more than `best`."""
+        return self._ceilings.at(best) & self._rates.at(best * WHOLE // amount)
 
     def plans(self, bits: int) -> list[int]:
         return [plan for plan, offering in self._plans if offering & bits]
@@ -225,13 +258,11 @@ class Catalog:
                     (dates, weekday, not_excluded), self._calendar(day - 1), strict=True
                 )
             )
-        method = (*payment.method, None)
         return (
             self._currencies.get(payment.currency, 0),
             self._branches[payment.branch],
             self._customer_types.any_of(payment.customer_types),
-            # An alternative matches if it is the payment's method with some parts left out.
-            self._methods.any_of([shape(method) for shape in self._shapes]),
+            self._methods.matching(payment.method),
             self._installments.at(min(payment.installments, UNLIMITED)),
             self._amounts.at(payment.amount),
             self._windows.at(second) | late,
@@ -242,10 +273,3 @@ class Catalog:
 
     def _calendar(self, day: int) -> tuple[int, int, int]:
         return self._validity.at(day), self._weekdays[(day - 1) % 7], ~self._holidays.get(day, 0)
-
-    def in_order(self, bits: int) -> Iterator[Offer]:
-        offers = self.offers
-        while bits:
-            position = bits.bit_length() - 1
-            bits ^= 1 << position
-            yield offers[position]

@@ -14,6 +14,8 @@ UNKNOWN_CUSTOMER_TYPE = "unknown_customer_type"
 USAGE_NOT_SUPPLIED = "usage_not_supplied"
 ELIGIBLE_AMOUNT_NOT_SUPPLIED = "eligible_amount_not_supplied"
 HALF = WHOLE // 2
+# Working out what this many benefits give takes less time than ruling some of them out.
+QUICKER_TO_TRY = 3
 
 Grant = tuple[Offer, int]
 
@@ -38,11 +40,14 @@ def worth(offer: Offer, payment: Payment, given: int = 0) -> int:
     if amount > offer.cap:
         amount = offer.cap
     if offer.period_cap:
-        amount = min(amount, offer.period_cap - payment.used_amounts.get(offer.key, 0))
+        unused = offer.period_cap - payment.used_amounts.get(offer.key, 0)
+        if amount > unused:
+            amount = unused
     return amount if amount > 0 else 0
 
 
 def resolve(payment: Payment, catalog: Catalog) -> Outcome:
+    # In alphabetical order.
     warnings = []
     if not catalog.customer_types.issuperset(payment.customer_types):
         warnings.append(UNKNOWN_CUSTOMER_TYPE)
@@ -53,23 +58,29 @@ def resolve(payment: Payment, catalog: Catalog) -> Outcome:
     if matching & without_usage:
         warnings.append(USAGE_NOT_SUPPLIED)
     if matching & without_eligible_amount:
-        warnings.append(ELIGIBLE_AMOUNT_NOT_SUPPLIED)
+        warnings.insert(0, ELIGIBLE_AMOUNT_NOT_SUPPLIED)
     usable = matching & ~(without_usage | without_eligible_amount | spent)
 
     single: list[Grant] = []
     stack: list[Grant] = []
     best = stacked = 0
     stack_goes_first = False
+    left, offers = usable & catalog.giving_money, catalog.offers
     # In order of precedence, so a later benefit has to give more, and a tie needs no rule.
-    for offer in catalog.in_order(usable & catalog.giving_money):
+    while left:
+        position = left.bit_length() - 1
+        left ^= 1 << position
+        offer = offers[position]
         if offer.stackable:
             if amount := worth(offer, payment, stacked):
                 stack.append((offer, amount))
                 stacked += amount
-        elif offer.cap > best and (amount := worth(offer, payment)) > best:
+        elif (amount := worth(offer, payment)) > best:
             single, best, stack_goes_first = [(offer, amount)], amount, bool(stack)
+            if left.bit_count() > QUICKER_TO_TRY:
+                left &= catalog.still_in_play(best, payment.amount)
     stack_wins = stacked > best or (stacked == best and stack_goes_first)
-    return Outcome(stack if stack_wins else single, catalog.plans(usable), sorted(warnings), stack)
+    return Outcome(stack if stack_wins else single, catalog.plans(usable), warnings, stack)
 
 
 class Applied(Struct, gc=False):

@@ -10,6 +10,8 @@ from beneficios.rules.explanation import explain
 from tests.beneficios import reference
 from tests.beneficios.examples import benefit, configuration, decide, document, payment, request
 
+# Enough of them that some are ruled out without being tried.
+CODES = [letter + digit for letter in "aBcDeFgHiJ" for digit in "1234"]
 AMOUNTS = {
     "ARS": ["0.01", "4.10", "10.02", "100", "1000", "99999999999.99"],
     "CLP": ["1", "100", "1000", "9990"],
@@ -64,7 +66,7 @@ def random_benefit(rng, code, currency):
 def cases(draw):
     rng = random.Random(draw(st.integers(0, 2**32)))
     currency = rng.choice(list(AMOUNTS))
-    codes = rng.sample("aBcDeFgHiJkL", draw(st.integers(1, 12)))
+    codes = rng.sample(CODES, rng.choice([1, 2, 3, 5, 8, 12, 20, len(CODES)]))
     benefits = [random_benefit(rng, code, rng.choice([currency] * 9 + ["ARS"])) for code in codes]
     amounts = [*AMOUNTS[currency], "0"]
     paid = request(
