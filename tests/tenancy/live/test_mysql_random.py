@@ -38,7 +38,7 @@ RARE = [
     "TRUNCATE {a}.child", "TRUNCATE {a}.keyless", "FLUSH BINARY LOGS",
     "SET binlog_row_image = MINIMAL", "SET binlog_row_image = FULL",
 ]  # fmt: skip
-SEEDS = range(int(os.environ.get("XOLO_TEST_SEEDS", "1")))
+SEEDS = range(int(os.environ.get("XOLO_TEST_SEEDS", "3")))
 
 
 def work(host, databases, chance, statements):

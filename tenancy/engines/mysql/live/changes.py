@@ -4,7 +4,7 @@ The filter is here and not in a replication channel, whose filters a restart for
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -79,11 +79,17 @@ def unquoted(name: str) -> str:
 
 class Filter:
     def __init__(
-        self, database: str, tables: Collection[str], gate: str, mover: int, folds_case: bool
+        self,
+        database: str,
+        tables: Collection[str],
+        gate: str,
+        mover: int,
+        folds_case: bool,
+        savepoint_key: Callable[[str], str],
     ) -> None:
         """`tables` are those to replicate. `mover` is the session that pauses the events."""
         self.database, self.tables, self.gate, self.mover = database, tables, gate, mover
-        self.folds_case = folds_case
+        self.folds_case, self.savepoint_key = folds_case, savepoint_key
         self.mention = re.compile(
             rf"""(?<![\w$]){re.escape(database.replace("`", "``"))}[`"]?\s*\.""", re.IGNORECASE
         )
@@ -171,10 +177,11 @@ class Filter:
                 current.undo_to(0)
                 self._end()
             case "SAVEPOINT":
-                current.savepoints[unquoted(name).lower()] = current.released + len(current.held)
+                length = current.released + len(current.held)
+                current.savepoints[self.savepoint_key(unquoted(name))] = length
             case "ROLLBACK TO":
                 # One that was set before the first change may not have been logged.
-                current.undo_to(current.savepoints.get(unquoted(name).lower(), 0))
+                current.undo_to(current.savepoints.get(self.savepoint_key(unquoted(name)), 0))
             case "XA END":
                 current.xid = name
             case "XA COMMIT":

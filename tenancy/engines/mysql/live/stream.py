@@ -12,7 +12,7 @@ from contextlib import closing
 from tenancy.engines.base import Artifact
 from tenancy.engines.live import schema_changed
 from tenancy.engines.mysql import fence
-from tenancy.engines.mysql.connection import A_YEAR, Server, ident
+from tenancy.engines.mysql.connection import A_YEAR, Server, ident, literal
 from tenancy.engines.mysql.live.binlog import Position, Reader
 from tenancy.engines.mysql.live.changes import Filter, Format, Marker, Rows, Truncate
 from tenancy.errors import EngineError
@@ -51,7 +51,7 @@ class Stream:
         self.reader = Reader(self.source, start)
         folds_case = self.source.settings["lower_case_table_names"] != "0"
         gate, mover = fence.gate_name(fenced.token), self.source.admin.id
-        self.filter = Filter(fenced.name, replicated, gate, mover, folds_case)
+        self.filter = Filter(fenced.name, replicated, gate, mover, folds_case, self._savepoint_key)
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="xolo-replay")
         self._running = self._thread.submit(self._run)
 
@@ -113,6 +113,15 @@ class Stream:
                     self._reach(change)
             if self.is_over:
                 return
+
+    def _savepoint_key(self, name: str) -> str:
+        """To the server, names that differ only in case or accents are one savepoint."""
+        if name.isascii():
+            return name.upper()
+        weighed = f"CONVERT({literal(name)} USING utf8mb3) COLLATE utf8mb3_general_ci"
+        return bytes.fromhex(self.session.value(f"SELECT HEX(WEIGHT_STRING({weighed}))")).decode(
+            "utf-16-be"
+        )
 
     def _truncate(self, table: str) -> None:
         if table in self.replicated:
