@@ -24,7 +24,7 @@ except ImportError as error:
     ) from error
 
 DEADLOCK, LOCK_TIMEOUT, NO_SUCH_THREAD, NOT_YOUR_THREAD = 1213, 1205, 1094, 1095
-ACCESS_DENIED, INTERRUPTED = 1045, 1317
+ACCESS_DENIED, INTERRUPTED, NO_TLS = 1045, 1317, 2026
 A_YEAR = 31_536_000
 END_SESSIONS_SECONDS = 20
 # More than a job opens on one server, counting its earlier attempts.
@@ -209,6 +209,18 @@ class Server:
         self.borrowing_admin = threading.Lock()
 
     def _open(self, login: Login, database: str) -> Session:
+        tls = self.address.tls
+        if tls.get("sslmode", "prefer") != "prefer":
+            return self._open_with(tls, login, database)
+        try:
+            # MariaDB's client library would never try TLS with PREFERRED.
+            return self._open_with({**tls, "sslmode": "require"}, login, database)
+        except EngineError as error:
+            if code_of(error) != NO_TLS:
+                raise
+            return self._open_with({"sslmode": "disable"}, login, database)
+
+    def _open_with(self, tls: Mapping[str, str], login: Login, database: str) -> Session:
         with translated(self.name):
             connection = MySQLdb.connect(
                 **self.endpoint,
@@ -223,7 +235,7 @@ class Server:
                 # With this on, a server may ask the client for any file that it can read.
                 local_infile=False,
                 connect_timeout=10,
-                **tls_options(self.address.tls),
+                **tls_options(tls),
             )
         session = Session(self.name, connection)
         self.sessions.append(session)

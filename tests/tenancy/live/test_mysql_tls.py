@@ -26,7 +26,9 @@ def test_the_log_is_read_over_tls(control, mysql_two, unique, tmp_path):
     with chosen_server(0, ssl_ca=certificate, ssl_cert=certificate, ssl_key=key) as host:
         scene = LiveScene(MysqlSite("one", host), MysqlSite("two", mysql_two), unique)
         source = Server.objects.filter(name="one")
-        host.sql("ALTER USER root@'%' REQUIRE SSL")
+        host.sql(f"CREATE USER strict IDENTIFIED BY '{host.password}' REQUIRE SSL")
+        host.sql("GRANT ALL ON *.* TO strict WITH GRANT OPTION")
+        source.update(admin_user="strict")
         for mode in ("prefer", "require", "verify-ca"):
             source.update(sslmode=mode, sslrootcert=certificate if "verify" in mode else "")
             assert scene.blockers() == ""
@@ -37,6 +39,6 @@ def test_the_log_is_read_over_tls(control, mysql_two, unique, tmp_path):
             patch.setattr(binlog, "tls_options", lambda t: options({**t, "sslrootcert": stranger}))
             assert "certificate verify failed" in scene.blockers()
 
-        host.sql("ALTER USER root@'%' REQUIRE X509")
+        host.sql("ALTER USER strict REQUIRE X509")
         job = scene.moved(at={"cutover": scene.later("DELETE FROM orders WHERE id = 3")})
         assert job.result["rows"]["orders"] == 2
