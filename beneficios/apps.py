@@ -1,6 +1,12 @@
 from importlib import import_module
 
 from django.apps import AppConfig
+from django.utils.translation import gettext_lazy as _
+
+
+def on_records(*verbs: str) -> str:
+    records = ("benefit", "branch", "customertype")
+    return " ".join(f"beneficios.{verb}_{record}" for verb in verbs for record in records)
 
 
 class BeneficiosConfig(AppConfig):
@@ -9,13 +15,19 @@ class BeneficiosConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        from tenancy.models.tokens import SCOPES
+        from tenancy.scopes import SCOPES, Scope
         from tenancy.tenant_schema import OWN_TABLES
 
         # Loaded when it is called, so that commands start without the audit's code.
         OWN_TABLES[self.get_model("Decision")._meta.db_table] = lambda alias: import_module(
             "beneficios.audit.table"
         ).ensure(alias)
-        SCOPES["benefits:read"] = "Read benefits, branches and customer types"
-        SCOPES["benefits:write"] = "Add, change and delete them"
+        SCOPES["benefits:read"] = Scope(
+            _("Read benefits, branches and customer types"),
+            f"beneficios.view_every_tenant {on_records('view')}",
+        )
+        SCOPES["benefits:write"] = Scope(
+            _("Add, change and delete them"),
+            f"beneficios.change_every_tenant {on_records('add', 'change', 'delete')}",
+        )
         import_module("beneficios.configuration.signals")

@@ -3,7 +3,9 @@ from typing import Any
 from django.apps import apps
 from django.conf import settings
 from django.core.checks import Error, register
+from django.db import DatabaseError
 
+from tenancy import rotation
 from tenancy.conf import conf
 from tenancy.encryption import cipher
 from tenancy.errors import SecretUnreadable
@@ -37,3 +39,15 @@ def check_settings(**_: Any) -> list[Error]:
         if label not in allowed
     ]
     return errors
+
+
+@register(deploy=True)
+def check_stored_secrets(**_: Any) -> list[Error]:
+    try:
+        rotation.require_readable()
+    except SecretUnreadable as error:
+        return [Error(str(error), id="tenancy.E004")]
+    except DatabaseError:
+        # The checks also run where there is no database yet, such as in an image's build.
+        pass
+    return []

@@ -1,6 +1,7 @@
 """The app's Django settings, each named `XOLO_` and its name here, with their defaults."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from django.conf import settings
@@ -8,6 +9,8 @@ from django.conf import settings
 
 class Settings:
     ENCRYPTION_KEYS: Sequence[str] = ()
+    # Holds them instead, one on each line.
+    ENCRYPTION_KEY_FILE: Path | None = None
     LEASE_SECONDS: float = 30
     REDIS_URL: str = ""
     # The dotted path of the Celery app, where the project does not import it at start-up.

@@ -5,6 +5,7 @@ from typing import TypedDict
 from tenancy.engines import open_engine
 from tenancy.engines.base import Login
 from tenancy.models import Server, Tenant
+from tenancy.tenants import note
 
 
 class Connection(TypedDict):
@@ -42,3 +43,10 @@ def connection_of(tenant: Tenant) -> Connection:
         password=login.password,
         url=url,
     )
+
+
+def reveal(tenant: Tenant, actor: str) -> Connection:
+    """For a person, and so on the record."""
+    connection = connection_of(tenant)
+    note(tenant.slug, "tenant.reveal", "Revealed the connection and its password.", actor)
+    return connection

@@ -9,7 +9,8 @@ from django.utils import timezone
 from tenancy import bus
 from tenancy.errors import InvalidInput
 from tenancy.models import Tenant
-from tenancy.models.tokens import SCOPES, ApiToken, Credential
+from tenancy.models.tokens import ApiToken, Credential
+from tenancy.scopes import SCOPES
 from tenancy.tenants import note
 from tenancy.validation import validate
 
@@ -58,8 +59,8 @@ def issue_token(
 ) -> tuple[ApiToken, str]:
     if not scopes or not SCOPES.keys() >= set(scopes):
         raise InvalidInput(f"a token needs one or more of these scopes: {', '.join(SCOPES)}.")
-    if tenant and "metrics:read" in scopes:
-        raise InvalidInput("metrics cover every tenant, so one tenant's token cannot read them.")
+    if tenant and (wider := [scope for scope in scopes if not SCOPES[scope].per_tenant]):
+        raise InvalidInput(f"{wider[0]} covers every tenant, so one tenant's token cannot have it.")
     token = ApiToken(name=name, scopes=sorted(set(scopes)), tenant=tenant)
     secret = prepare(token, days, actor)
     issue(token)

@@ -31,6 +31,7 @@ def forget_server(server: Server, typed: str, actor: str = "") -> list[str]:
             write_status(tenant, Tenant.Status.FAILED)
             message = f'Server "{server}" was forgotten. Adopt a restored database under this slug.'
             note(tenant.slug, "server.forget", message, actor, LogEntry.Level.WARNING)
+        note("", "server.forget", f'Forgot server "{server}".', actor, LogEntry.Level.WARNING)
         server.delete()
     return [tenant.slug for tenant in orphans]
 

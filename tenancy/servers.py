@@ -19,7 +19,7 @@ from tenancy.errors import (
     ServerNotFound,
     WrongState,
 )
-from tenancy.models import JournalEntry, KeptCopy, Server
+from tenancy.models import JournalEntry, KeptCopy, LogEntry, Server
 from tenancy.models.servers import TLS_OPTIONS
 from tenancy.validation import validate
 
@@ -142,10 +142,17 @@ def create_folder(server: Server) -> None:
         raise InvalidInput(f'cannot create the folder of server "{server}": {error}.') from error
 
 
+def log(operation: str, message: str) -> None:
+    LogEntry.objects.create(operation=f"server.{operation}", message=message)
+
+
 def save(server: Server) -> None:
     try:
         with transaction.atomic():
+            operation, done = ("update", "Updated") if server.pk else ("add", "Added")
             server.save()
+            limit = "" if server.max_tenants is None else f", for {server.max_tenants} tenants"
+            log(operation, f'{done} server "{server}": {server.url}{limit}.')
             bus.publish(bus.SERVER_CHANGED, server=server.name)
     except IntegrityError:
         raise name_taken(server.name) from None
@@ -212,6 +219,7 @@ def remove_server(server: Server) -> None:
                 f'server "{server}" still holds kept copies. Drop them first or, if it is gone '
                 "for good, run `servers forget`."
             )
+        log("remove", f'Unregistered server "{server}".')
         server.delete()
 
 

@@ -1,27 +1,16 @@
-"""The console's first page, and Django's own pages in its theme."""
+"""The console's first page."""
 
 from typing import Any
 
 from django.contrib import admin
-from django.contrib.auth import admin as auth_admin
 from django.contrib.auth.models import Group, User
 from django.http import HttpRequest
-from unfold import forms
-from unfold.admin import ModelAdmin
 
+from beneficios.editors import tenants_of
 from tenancy.models import Job, Server, Tenant
+from xolo.users import GroupAdmin, UserAdmin
 
 SHOWN = 20
-
-
-class UserAdmin(auth_admin.UserAdmin, ModelAdmin):  # type: ignore[misc,type-arg]
-    form = forms.UserChangeForm
-    add_form = forms.UserCreationForm
-    change_password_form = forms.AdminPasswordChangeForm
-
-
-class GroupAdmin(auth_admin.GroupAdmin, ModelAdmin):  # type: ignore[misc]
-    pass
 
 
 def set_up() -> None:
@@ -37,5 +26,6 @@ def dashboard(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
     return context | {
         "open_jobs": Job.objects.filter(settled=False).defer("progress", "result")[:SHOWN],
         "closed_tenants": Tenant.objects.filter(status__in=closed, held_by=None)[:SHOWN],
+        "own_tenants": tenants_of(request.user)[:SHOWN],
         "servers": Server.objects.with_load(),
     }

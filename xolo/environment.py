@@ -49,7 +49,7 @@ def stored_key(file: Path, generate: Callable[[], str]) -> str:
             draft.flush()
             os.fsync(draft.fileno())
             os.link(draft.name, file)
-    return file.read_text().strip()
+    return file.read_text(errors="replace").strip()
 
 
 def new_secret_key() -> str:
@@ -62,26 +62,26 @@ def new_encryption_key() -> str:
     return Fernet.generate_key().decode()
 
 
-def embedded_keys(home: Path, control_database: Path) -> tuple[str, list[str]]:
-    """The keys from the environment, or else those generated once in the state folder."""
+def embedded_keys(home: Path, control_database: Path) -> tuple[str, Path | None]:
+    """Django's key, and the file of encryption keys unless the environment has them."""
+    secret_key = text("XOLO_SECRET_KEY") or stored_key(home / "secret.key", new_secret_key)
+    if words("XOLO_ENCRYPTION_KEYS"):
+        return secret_key, None
     key_file = home / "encryption.keys"
-    encryption_keys = words("XOLO_ENCRYPTION_KEYS")
-    if not encryption_keys and control_database.exists() and not key_file.exists():
+    if control_database.exists() and not key_file.exists():
         raise ImproperlyConfigured(
             f"{key_file} is missing, and a new key could not open the stored passwords. "
             "Restore the file, or set XOLO_ENCRYPTION_KEYS."
         )
-    return (
-        text("XOLO_SECRET_KEY") or stored_key(home / "secret.key", new_secret_key),
-        encryption_keys or stored_key(key_file, new_encryption_key).split(),
-    )
+    stored_key(key_file, new_encryption_key)
+    return secret_key, key_file
 
 
-def required_keys() -> tuple[str, list[str]]:
+def required_secret_key() -> str:
     for name in ("XOLO_SECRET_KEY", "XOLO_ENCRYPTION_KEYS"):
         if not text(name):
             raise ImproperlyConfigured(
                 f"{name} is required with XOLO_DATABASE_URL, so that every host has the same key. "
                 "docs/settings.md shows how to make one."
             )
-    return text("XOLO_SECRET_KEY"), words("XOLO_ENCRYPTION_KEYS")
+    return text("XOLO_SECRET_KEY")

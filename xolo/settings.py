@@ -1,5 +1,6 @@
 """With nothing set, everything lives in XOLO_HOME. docs/settings.md lists the variables."""
 
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ XOLO_AUDIT_QUEUE_SIZE = env.count("XOLO_AUDIT_QUEUE_SIZE", 10_000)
 XOLO_AUDIT_BROKER_BATCHES = env.count("XOLO_AUDIT_BROKER_BATCHES", 10_000)
 XOLO_AUDIT_OUTAGE_SECONDS = env.seconds("XOLO_AUDIT_OUTAGE_SECONDS", 6 * 3600, least=1)
 XOLO_STORAGE_AUTO_MIGRATE = env.flag("XOLO_STORAGE_AUTO_MIGRATE", True)
+XOLO_ENCRYPTION_KEYS = env.words("XOLO_ENCRYPTION_KEYS")
 XOLO_CELERY_APP = "xolo.celery.app"
 XOLO_EMBEDDED = not env.text("XOLO_DATABASE_URL")
 XOLO_TENANT_MIGRATE_COMMAND = env.text("XOLO_TENANT_MIGRATE_COMMAND")
@@ -32,14 +34,14 @@ if XOLO_EMBEDDED:
     try:
         XOLO_HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
         _file = XOLO_HOME / "control.sqlite3"
-        SECRET_KEY, XOLO_ENCRYPTION_KEYS = env.embedded_keys(XOLO_HOME, _file)
+        SECRET_KEY, XOLO_ENCRYPTION_KEY_FILE = env.embedded_keys(XOLO_HOME, _file)
     except OSError as error:
         raise ImproperlyConfigured(f"XOLO_HOME cannot be used: {error}.") from error
     _control: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": str(_file)}
 else:
     import environ
 
-    SECRET_KEY, XOLO_ENCRYPTION_KEYS = env.required_keys()
+    SECRET_KEY = env.required_secret_key()
     _control = environ.Env.db_url_config(env.text("XOLO_DATABASE_URL"))
 
 if _control.get("ENGINE") == "django.db.backends.sqlite3":
@@ -60,7 +62,10 @@ DEBUG = env.flag("XOLO_DEBUG", False)
 ALLOWED_HOSTS = env.words("XOLO_ALLOWED_HOSTS", "localhost 127.0.0.1 [::1]")
 if env.flag("XOLO_BEHIND_TLS_PROXY", False):
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
-    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_HSTS_SECONDS, SECURE_HSTS_INCLUDE_SUBDOMAINS = 365 * 86_400, True
+    # Joining the browsers' HSTS preload list is for the owner of the whole domain to decide.
+    SILENCED_SYSTEM_CHECKS = ["security.W021"]
 
 INSTALLED_APPS = [
     "xolo",
@@ -72,6 +77,7 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
+    "axes",
     "tenancy",
     "migrator",
     "beneficios",
@@ -86,6 +92,7 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "xolo.urls"
 TEMPLATES = [
@@ -107,6 +114,18 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
     for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword")
 ]
+AUTHENTICATION_BACKENDS = [
+    "axes.backends.AxesStandaloneBackend",
+    "django.contrib.auth.backends.ModelBackend",
+]
+# By name and address together, and for a while, so that a stranger cannot lock an operator out.
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_FAILURE_LIMIT, AXES_COOLOFF_TIME = 5, timedelta(minutes=15)
+AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = AXES_ENABLE_ADMIN = False
+AXES_SENSITIVE_PARAMETERS = ["username"]
+AXES_CLIENT_IP_CALLABLE = "xolo.login.client_address"
+AXES_LOCKOUT_CALLABLE = "xolo.login.locked_out"
 LOGIN_REDIRECT_URL = "/admin/"
 TIME_ZONE = "UTC"
 STATIC_URL = "/static/"
@@ -116,6 +135,7 @@ UNFOLD = {
     "SITE_HEADER": "Xolo",
     "SITE_URL": None,
     "SITE_SYMBOL": "database",
+    "LOGIN": {"form": "xolo.login.LoginForm"},
     "DASHBOARD_CALLBACK": "xolo.console.dashboard",
 }
 LOGGING = {

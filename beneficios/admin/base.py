@@ -2,9 +2,11 @@ from functools import cached_property
 from typing import Any
 
 from django.contrib import admin
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 
+from beneficios import editors
 from beneficios.models import TenantBenefits
 from tenancy.admin.base import Action, Button, ConsoleAdmin
 from tenancy.models import Tenant
@@ -38,7 +40,24 @@ class ReadingPage(TenantPage):
         return {"data": self.request.GET or None}
 
 
-class OfOneTenantAdmin(ConsoleAdmin):
+class ScopedAdmin(ConsoleAdmin):
+    """Keeps a user to their tenants: pages through `get_queryset`, actions through `allows`."""
+
+    tenant_key = "tenant_id"
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        rows: QuerySet[Any] = super().get_queryset(request)
+        if editors.reaches_all(request.user, "beneficios.view_benefit"):
+            return rows
+        return rows.filter(**{f"{self.tenant_key}__in": editors.tenants_of(request.user)})
+
+    def allows(self, request: HttpRequest, permission: str, row: Any = None) -> bool:
+        if row is None:
+            return super().allows(request, permission)
+        return editors.may(request.user, permission, getattr(row, self.tenant_key))
+
+
+class OfOneTenantAdmin(ScopedAdmin):
     """Rows that belong to a tenant. A list of one tenant's leads back to that tenant's page."""
 
     list_select_related = ["tenant"]

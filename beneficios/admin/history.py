@@ -60,7 +60,7 @@ class RevisionAdmin(OfOneTenantAdmin):
         return request.user.has_perm("beneficios.view_benefit")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Revision]:
-        return Revision.objects.defer("document")
+        return super().get_queryset(request).defer("document")
 
     def details(self, request: HttpRequest, row: Revision) -> dict[str, Any]:
         this = revisions.unpack(row.document)
@@ -70,7 +70,8 @@ class RevisionAdmin(OfOneTenantAdmin):
         is_broken = Program.objects.filter(tenant=row.tenant).exclude(problem="").exists()
         return {
             "is_broken": is_broken,
-            "can_restore": is_broken or current != this,
+            "can_restore": (is_broken or current != this)
+            and self.allows(request, Restore.permission, row),
             "home": home_of(row.tenant),
             "is_current": version == row.version,
             "changes": shown(compare(before, this)),

@@ -7,10 +7,10 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.template.loader import render_to_string
 
+from beneficios import editors
 from beneficios.admin import audit, files, keys, records, simulator
-from beneficios.admin.base import BY_TENANT, home_of
+from beneficios.admin.base import BY_TENANT, ScopedAdmin, home_of
 from beneficios.models import Benefit, Branch, CustomerType, Program, Revision, TenantBenefits
-from tenancy.admin.base import ConsoleAdmin
 from tenancy.admin.tenants import TenantAdmin
 from tenancy.models import Tenant
 from tenancy.templatetags.console import badge
@@ -24,7 +24,8 @@ def program_of(tenant: Tenant) -> Program | None:
 
 
 @admin.register(TenantBenefits)
-class TenantBenefitsAdmin(ConsoleAdmin):
+class TenantBenefitsAdmin(ScopedAdmin):
+    tenant_key = "pk"
     page_template = "beneficios/tenant.html"
     page_actions = [
         records.AddBenefit, simulator.Simulate, audit.Audit, files.Import, files.Export,
@@ -38,7 +39,7 @@ class TenantBenefitsAdmin(ConsoleAdmin):
         return request.user.has_perm("beneficios.view_benefit")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Tenant]:
-        tenants = TenantBenefits.objects.select_related("benefit_program__revision")
+        tenants = super().get_queryset(request).select_related("benefit_program__revision")
         return tenants.defer("benefit_program__revision__document")
 
     def resolver(self, tenant: Tenant) -> str:
@@ -71,6 +72,8 @@ class TenantBenefitsAdmin(ConsoleAdmin):
 
 
 def panel(request: HttpRequest, tenant: Tenant) -> str:
+    if not editors.may(request.user, "beneficios.view_benefit", tenant.pk):
+        return ""
     context = {"home": home_of(tenant), "program": program_of(tenant)}
     return render_to_string("beneficios/panel.html", context, request)
 

@@ -121,6 +121,7 @@ def _record(tenant_id: int, actor: str, summary: str) -> Revision | None:
                 summary=summary[:300],
                 actor=actor,
             )
+            note(tenant.slug, "benefits.change", f"Version {created.version}: {summary}", actor)
     program.save(update_fields=["fingerprint", "problem", "revision"])
     return created
 

@@ -1,9 +1,11 @@
 from beneficios.models.decisions import Decision
+from beneficios.models.editors import Assignment
 from beneficios.models.ledger import AuditLoss, AuditSource, PendingBatch
 from beneficios.models.programs import Program, ResolverKey, Revision, Scan, TenantBenefits
 from beneficios.models.records import Benefit, Branch, CustomerType
 
 __all__ = [
+    "Assignment",
     "AuditLoss",
     "AuditSource",
     "Benefit",

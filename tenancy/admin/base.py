@@ -14,10 +14,15 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
 from django.views.generic import FormView
 
+from tenancy.admin.widgets import TenantSelect
 from tenancy.errors import XoloError
+from tenancy.models import Tenant
+from tenancy.models.log import acting_as
 from tenancy.templatetags.console import page_of
 
 if TYPE_CHECKING:
+    from django.utils.functional import _StrOrPromise as Text
+
     ThemedAdmin = admin.ModelAdmin[Any]
     FormPage = FormView[Any]
 else:
@@ -32,7 +37,7 @@ Panel = Callable[[HttpRequest, Any], str]
 
 
 class Button(NamedTuple):
-    label: str
+    label: "Text"
     url: str
     danger: bool = False
 
@@ -45,11 +50,11 @@ class Action(FormPage):
     """GET explains and asks, and only POST acts. An expected error comes back on the form."""
 
     name: ClassVar[str]
-    label: ClassVar[str]
+    label: ClassVar["Text"]
     permission: ClassVar[str]
-    explanation: ClassVar[str] = ""
+    explanation: ClassVar["Text"] = ""
     # The text of the form's button, where that is not the label.
-    submit: ClassVar[str] = ""
+    submit: ClassVar["Text"] = ""
     danger: ClassVar[bool] = False
     form_class: type[forms.BaseForm] = forms.Form
     template_name = "tenancy/action.html"
@@ -65,7 +70,7 @@ class Action(FormPage):
         return True
 
     def explain(self) -> str:
-        return self.explanation
+        return str(self.explanation)
 
     def perform(self, form: Any) -> Model | None:
         """Returns the row whose page comes next, or None for the list."""
@@ -83,7 +88,19 @@ class Action(FormPage):
             raise PermissionDenied
         if "object_id" in kwargs:
             self.subject = self.pages.require_object(request, kwargs["object_id"])
-        return super().dispatch(request, *args, **kwargs)
+            if not self.pages.allows(request, self.permission, self.subject):
+                raise PermissionDenied
+        with acting_as(self.actor):
+            return super().dispatch(request, *args, **kwargs)
+
+    def get_form(self, form_class: Any = None) -> Any:
+        form = super().get_form(form_class)
+        for field in form.fields.values():
+            model = getattr(getattr(field, "queryset", None), "model", None)
+            if model is Tenant and type(field.widget) is forms.Select:
+                field.widget = TenantSelect(field.widget.attrs)
+                field.widget.choices = field.choices
+        return form
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         title = f"{self.label}: {self.subject}" if self.subject else self.label
@@ -110,10 +127,12 @@ class ConsoleAdmin(ThemedAdmin):
     list_actions: ClassVar[list[type[Action]]] = []
     panels: ClassVar[list[Panel]] = []
     # Shown in place of a list that has no rows at all.
-    when_empty: ClassVar[str] = ""
+    when_empty: ClassVar["Text"] = ""
     change_list_template = "tenancy/list.html"
     actions = None
     show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER
+    list_per_page = 50
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
@@ -123,6 +142,15 @@ class ConsoleAdmin(ThemedAdmin):
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
+
+    def allows(self, request: HttpRequest, permission: str, row: Any = None) -> bool:
+        """Whether the user may use the permission on this row."""
+        return request.user.has_perm(permission)
+
+    def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
+        # Django lets the address filter on any column, which would spell a hidden one out.
+        hidden = lookup.startswith(("encrypted_", "digest"))
+        return not hidden and super().lookup_allowed(lookup, value, request)
 
     def route_name(self, name: str) -> str:
         return f"{self.opts.app_label}_{self.opts.model_name}_{name}"
@@ -146,7 +174,7 @@ class ConsoleAdmin(ThemedAdmin):
             return found
         raise Http404(f"There is no such {self.opts.verbose_name}.")
 
-    def page_context(self, request: HttpRequest, row: Any, title: str) -> dict[str, Any]:
+    def page_context(self, request: HttpRequest, row: Any, title: "Text") -> dict[str, Any]:
         request.current_app = self.admin_site.name
         context = self.admin_site.each_context(request)
         return context | {"opts": self.opts, "original": row, "title": title}
@@ -157,7 +185,7 @@ class ConsoleAdmin(ThemedAdmin):
         return [
             Button(action.label, self.url(action.name, *([row.pk] if row else [])), action.danger)
             for action in actions
-            if request.user.has_perm(action.permission) and action.is_offered(row)
+            if self.allows(request, action.permission, row) and action.is_offered(row)
         ]
 
     def details(self, request: HttpRequest, row: Any) -> dict[str, Any]:

@@ -14,6 +14,8 @@ class LogAdmin(ConsoleAdmin):
     search_fields = ["tenant_slug__exact"]
     search_help_text = "A tenant's slug"
     ordering = ["-id"]
+    # Any other order would sort the whole log.
+    sortable_by = ()
 
     @admin.display(description="level")
     def level_badge(self, entry: LogEntry) -> str:

@@ -3,8 +3,9 @@ from typing import Any, ClassVar
 
 from django.contrib import messages
 from django.http import HttpResponse
+from django.utils.translation import gettext_lazy as _
 
-from tenancy import tenants
+from tenancy import connecting, tenants
 from tenancy.admin import forms
 from tenancy.admin.base import Action
 from tenancy.dropping import request_drop
@@ -146,6 +147,27 @@ class Credentials(TenantAction):
         tenants.set_credentials(self.subject.slug, form.login, self.actor)
         self.tell("The credentials log in, and are stored.")
         return self.subject
+
+
+class Reveal(Action):
+    """The password is in the answer to the POST, and in no session, cookie or later page."""
+
+    name, label, permission = "reveal", _("Reveal connection"), "tenancy.reveal_tenant"
+    explanation = _("Shows the tenant's address and password, and says so in its log.")
+
+    @classmethod
+    def is_offered(cls, subject: Tenant) -> bool:
+        return bool(subject.server_id)
+
+    def perform(self, form: Any) -> None:
+        self.connection = connecting.reveal(self.subject, self.actor)
+
+    def form_valid(self, form: Any) -> HttpResponse:
+        response = super().form_valid(form)
+        if form.errors:
+            return response
+        self.template_name = "tenancy/reveal.html"
+        return self.render_to_response(self.get_context_data(connection=self.connection))
 
 
 class Hostname(TenantAction):

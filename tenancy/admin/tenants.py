@@ -17,7 +17,7 @@ class TenantAdmin(ConsoleAdmin):
     list_actions = [actions.Create, actions.Adopt]
     page_actions = [
         actions.Activate, actions.Retry, actions.Move, actions.Maintenance, actions.Suspend,
-        actions.Credentials, actions.Hostname, actions.Remove, actions.Drop,
+        actions.Credentials, actions.Reveal, actions.Hostname, actions.Remove, actions.Drop,
     ]  # fmt: skip
     panels = []
     when_empty = "No tenants yet. Create one, or adopt a database that you already have."

@@ -7,7 +7,8 @@ from django.http import HttpRequest, HttpResponse
 from tenancy import credentials
 from tenancy.admin.base import Action, ConsoleAdmin
 from tenancy.models import ApiToken
-from tenancy.models.tokens import SCOPES, Credential
+from tenancy.models.tokens import Credential
+from tenancy.scopes import SCOPES
 from tenancy.templatetags.console import badge
 from tenancy.tenants import get_tenant
 
@@ -30,10 +31,7 @@ class TokenForm(IssueForm):
         max_value=credentials.LONGEST_DAYS,
         initial=credentials.TOKEN_DAYS,
     )
-    scopes = forms.MultipleChoiceField(
-        choices=lambda: [(scope, f"{scope}: {allows}") for scope, allows in SCOPES.items()],
-        widget=forms.CheckboxSelectMultiple,
-    )
+    scopes = forms.MultipleChoiceField(widget=forms.CheckboxSelectMultiple)
     tenant = forms.SlugField(required=False, help_text="Its slug. Empty for every tenant.")
 
 
@@ -60,6 +58,15 @@ class CreateToken(Issue):
     name, label, permission = "create", "Create a token", "tenancy.add_apitoken"
     explanation = "A token lets a program call /api/v1/ or /metrics, as far as its scopes allow."
     form_class = TokenForm
+
+    def get_form(self, form_class: Any = None) -> Any:
+        form = super().get_form(form_class)
+        form.fields["scopes"].choices = [
+            (name, f"{name}: {scope.allows}")
+            for name, scope in SCOPES.items()
+            if self.request.user.has_perms(scope.permissions.split())
+        ]
+        return form
 
     def issue(self, given: dict[str, Any]) -> str:
         tenant = get_tenant(given["tenant"]) if given["tenant"] else None

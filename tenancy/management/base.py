@@ -18,6 +18,7 @@ from tenancy.errors import InvalidInput, XoloError
 from tenancy.jobs import queue
 from tenancy.management.terminal import Terminal
 from tenancy.models import Job
+from tenancy.models.log import acting_as
 from tenancy.text import printable
 
 
@@ -125,7 +126,8 @@ class XoloCommand(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         self.json = options.get("json", False)
-        getattr(self, f"do_{options.get('action', 'command')}")(**options)
+        with acting_as(self.actor):
+            getattr(self, f"do_{options.get('action', 'command')}")(**options)
 
     @property
     def actor(self) -> str:

@@ -1,9 +1,29 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
 from django.db import models
 from django.utils import timezone
 
+_actor = ContextVar("xolo_actor", default="")
+
+
+@contextmanager
+def acting_as(actor: str) -> Iterator[None]:
+    """Around a command or a request. A line of the log that names nobody gets this actor."""
+    reset = _actor.set(actor)
+    try:
+        yield
+    finally:
+        _actor.reset(reset)
+
 
 class LogEntry(models.Model):
-    """A line of a tenant's log. It names the tenant by slug, so that it outlives it."""
+    """A line of a tenant's log. It names the tenant by slug, so that it outlives it.
+
+    A line about a server, a user or the keys has no slug.
+    """
 
     class Level(models.TextChoices):
         INFO = "info"
@@ -24,10 +44,17 @@ class LogEntry(models.Model):
         verbose_name = "log entry"
         verbose_name_plural = "log"
         default_permissions = ("view",)
-        indexes = [models.Index(fields=["tenant_slug", "id"], name="log_by_tenant")]
+        indexes = [
+            models.Index(fields=["tenant_slug", "id"], name="log_by_tenant"),
+            models.Index(fields=["level", "id"], name="log_by_level"),
+        ]
 
     def __str__(self) -> str:
         return f"{self.operation} {self.pk}"
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        self.actor = self.actor or _actor.get()
+        super().save(*args, **kwargs)
 
     def as_dict(self) -> dict[str, object]:
         return {

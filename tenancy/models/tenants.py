@@ -80,6 +80,7 @@ class Tenant(models.Model):
             ("move_tenant", "Can move a tenant"),
             ("activate_tenant", "Can activate, suspend or pause a tenant"),
             ("drop_tenant", "Can drop a tenant's data"),
+            ("reveal_tenant", "Can reveal a tenant's database password"),
         ]
 
     def __str__(self) -> str:

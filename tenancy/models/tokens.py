@@ -9,8 +9,6 @@ from django.utils import timezone
 
 from tenancy.models.tenants import Tenant
 
-# What each scope allows. An app adds its own when it is ready.
-SCOPES = {"metrics:read": "Read /metrics"}
 SHOWN_CHARACTERS = 6
 
 

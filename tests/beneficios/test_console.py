@@ -12,6 +12,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 from django.urls import reverse
 
+from beneficios import editors
 from beneficios.audit import reading
 from beneficios.configuration import revisions
 from beneficios.models import (
@@ -71,6 +72,7 @@ def test_every_page_needs_its_permission_and_no_get_changes_anything(shop):
     credentials.issue_token("tool", ["benefits:read"])
     staff, client = User.objects.create_user("staff", is_staff=True), Client()
     client.force_login(staff)
+    editors.assign(staff, [shop.tenant])
     before = everything()
     for address, permission in every_page():
         staff.user_permissions.clear()

@@ -2,6 +2,7 @@ import pytest
 from cryptography.fernet import Fernet
 
 from tenancy import servers
+from tenancy.encryption import keys
 from tenancy.errors import (
     AlreadyRegistered,
     EngineError,
@@ -78,7 +79,8 @@ def test_a_server_with_tenants_or_kept_copies_cannot_be_removed(sqlite):
 
 def test_a_new_key_in_front_still_opens_passwords_and_a_wrong_one_says_so(postgres_sites, settings):
     server, new = postgres_sites[0].server, Fernet.generate_key().decode()
-    settings.XOLO_ENCRYPTION_KEYS = [new, *settings.XOLO_ENCRYPTION_KEYS]
+    settings.XOLO_ENCRYPTION_KEYS = [new, *keys()]
+    settings.XOLO_ENCRYPTION_KEY_FILE = None
     servers.check_connection(server)
     settings.XOLO_ENCRYPTION_KEYS = [new]
     with pytest.raises(SecretUnreadable, match='server "one"'):

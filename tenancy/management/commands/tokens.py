@@ -4,7 +4,8 @@ from typing import Any
 from tenancy import credentials
 from tenancy.errors import InvalidInput
 from tenancy.management.base import XoloCommand
-from tenancy.models.tokens import SCOPES, ApiToken
+from tenancy.models.tokens import ApiToken
+from tenancy.scopes import SCOPES
 from tenancy.tenants import get_tenant
 
 

@@ -7,6 +7,7 @@ from django.conf import settings
 from django.db import OperationalError, connection
 
 from beneficios.audit.broker import QUEUE as AUDIT_QUEUE
+from tenancy.checks import check_stored_secrets
 from tenancy.errors import InvalidInput
 from tenancy.jobs.queue import QUEUE
 from tenancy.management.base import XoloCommand
@@ -58,6 +59,9 @@ class Command(XoloCommand):
             self.say(f"The control database is out of reach. Starting without it.\n{error}")
         else:
             prepare_control_database(self.say)
+            # Not a refusal: once a key is lost, the console is where to save passwords again.
+            for problem in check_stored_secrets():
+                self.say(f"WARNING {problem.msg}")
         connection.close()
         hosts = " ".join([*settings.ALLOWED_HOSTS, bind.rpartition(":")[0]])
         self.say(f"Starting the console at http://{bind}/admin/. Ctrl-C stops it.")
