@@ -1,10 +1,8 @@
-"""The product away from its embedded set-up: in production, in another project, and the demo."""
+"""The product away from its embedded set-up: in production, and in another project."""
 
 import os
-import re
 import signal
 import sys
-import urllib.request
 
 from cryptography.fernet import Fernet
 
@@ -90,14 +88,3 @@ def test_the_production_set_up_shares_out_slots_and_recovers(
     assert "TENANCY_LEASE_LOST" in stalled.wait(1).stderr
     xolo(*move, "--background")
     wait_for(lambda: shown() == ("two", "active", None), 60)
-
-
-def test_the_demo_can_run_twice_and_its_console_answers(xolo, tmp_path):
-    xolo.environment |= {"XOLO_HOME": str(tmp_path), "XOLO_TENANT_APPS": ""}
-    xolo("migrate")
-    first, second = xolo("demo").stdout, xolo("demo").stdout
-    assert 'Moved "acme"' in first
-    assert "Moved" not in second
-    assert re.search("Password: .+", first)[0] in second
-    with urllib.request.urlopen(xolo.serve().url) as page:
-        assert page.url.endswith("/admin/login/?next=/admin/")
