@@ -82,6 +82,6 @@ def required_secret_key() -> str:
         if not text(name):
             raise ImproperlyConfigured(
                 f"{name} is required with XOLO_DATABASE_URL, so that every host has the same key. "
-                "docs/settings.md shows how to make one."
+                "docs/deployment.md shows how to make one."
             )
     return text("XOLO_SECRET_KEY")
