@@ -34,3 +34,29 @@ groups:
           severity: warning
         annotations:
           summary: A host serves an old configuration of {{ $labels.tenant }}.
+
+  - name: xolo-fleet
+    rules:
+      - alert: XoloHealthFinding
+        expr: max by (server, kind) (xolo_findings{kind!="unowned"}) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Server {{ $labels.server }}: {{ $labels.kind }}. See the Health page."
+
+      - alert: XoloJobUnsettled
+        expr: max(xolo_jobs_unsettled) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Recovery cannot finish a job's clean-up. `recover` says why.
+
+      - alert: XoloServerNearlyFull
+        expr: max by (server) (xolo_server_tenants / xolo_server_max_tenants) > 0.9
+        for: 1h
+        labels:
+          severity: info
+        annotations:
+          summary: Server {{ $labels.server }} has few slots left.

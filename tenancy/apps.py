@@ -9,5 +9,7 @@ class TenancyConfig(AppConfig):
 
     def ready(self) -> None:
         # Importing these registers the system checks and the job kinds.
-        for module in ("checks", "dropping", "moves.move", "provisioning"):
+        for module in (
+            "checks", "dropping", "fleet.drain", "fleet.migrating", "moves.move", "provisioning",
+        ):  # fmt: skip
             import_module(f"tenancy.{module}")

@@ -19,6 +19,9 @@ class Settings:
     TENANT_APPS: Sequence[str] = ()
     # Another tool's migrations, run without a shell.
     TENANT_MIGRATE_COMMAND: str = ""
+    # Any text that changes with that tool's migrations, whose history Xolo cannot read.
+    TENANT_SCHEMA_VERSION: str = ""
+    HEALTH_SECONDS: float = 300
     # Run after each switch, before the tenant reopens.
     AFTER_SWITCH_COMMAND: str = ""
     AFTER_SWITCH_SECONDS: float = 60

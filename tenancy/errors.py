@@ -56,6 +56,14 @@ class DropFailed(XoloError):
     code = "TENANCY_DROP_FAILED"
 
 
+class BatchIncomplete(XoloError):
+    code = "TENANCY_BATCH_INCOMPLETE"
+
+
+class Unhealthy(XoloError):
+    code = "TENANCY_UNHEALTHY"
+
+
 class RecoveryIncomplete(XoloError):
     code = "TENANCY_RECOVERY_INCOMPLETE"
 

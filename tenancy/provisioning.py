@@ -9,6 +9,7 @@ from tenancy import tenant_schema
 from tenancy.encryption import encrypt
 from tenancy.engines.base import Engine, Login
 from tenancy.errors import EngineError, ProvisionFailed
+from tenancy.fleet import schemas
 from tenancy.jobs import journal, queue
 from tenancy.jobs.kinds import JobKind, register
 from tenancy.models import Job, Server, Tenant
@@ -73,6 +74,7 @@ class Provision(JobKind):
         with run.commit(slot=None):
             Tenant.objects.filter(held_by=self.job).update(server=server)
             write_status(tenant, Tenant.Status.ACTIVE)
+            schemas.record_current(tenant, self.job)
 
     def restore_tenant(self) -> None:
         write_status(self.run.tenant, Tenant.Status.FAILED)

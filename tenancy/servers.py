@@ -19,7 +19,7 @@ from tenancy.errors import (
     ServerNotFound,
     WrongState,
 )
-from tenancy.models import JournalEntry, KeptCopy, LogEntry, Server
+from tenancy.models import Batch, JournalEntry, KeptCopy, LogEntry, Server
 from tenancy.models.servers import TLS_OPTIONS
 from tenancy.validation import validate
 
@@ -214,6 +214,8 @@ def remove_server(server: Server) -> None:
             raise WrongState(
                 f'server "{server}" has tenants or unfinished jobs. Move or remove them first.'
             )
+        if drain := unfinished_drain(server):
+            raise WrongState(f'server "{server}" is being drained. Let {drain} end, or cancel it.')
         if KeptCopy.objects.filter(server=server).exists():
             raise WrongState(
                 f'server "{server}" still holds kept copies. Drop them first or, if it is gone '
@@ -239,10 +241,41 @@ def no_room(server: Server) -> NoServerAvailable:
     )
 
 
+def unfinished_drain(server: Server) -> Batch | None:
+    return server.drains.filter(state__in=Batch.UNFINISHED).first()
+
+
+def require_not_draining(server: Server) -> None:
+    if drain := unfinished_drain(server):
+        raise NoServerAvailable(
+            f'server "{server}" is being drained, so it takes no new tenants. '
+            f"Choose another server, or run `batches cancel {drain.pk}`."
+        )
+
+
+def closed_servers() -> set[int]:
+    """Those that have been drained. Xolo never chooses one by itself."""
+    closing = Batch.objects.filter(closes_server=True, server__isnull=False)
+    return set(closing.values_list("server", flat=True))
+
+
+def intake(server: Server) -> str:
+    if unfinished_drain(server):
+        return "draining"
+    return "drained" if server.pk in closed_servers() else "open"
+
+
 def take_slot(wanted: Server | None) -> Server:
     """The wanted server, or the least loaded. Use the slot before the transaction ends."""
-    if candidates := [server for server in lock_servers(wanted) if server.has_room]:
+    servers = lock_servers(wanted)
+    if wanted:
+        require_not_draining(wanted)
+    closed = set() if wanted else closed_servers()
+    if candidates := [each for each in servers if each.has_room and each.pk not in closed]:
         return min(candidates, key=lambda server: (server.load, server.pk))
     if wanted:
         raise no_room(wanted)
-    raise NoServerAvailable("no server has a free slot. Add a server, or raise a server's limit.")
+    way_out = ", or reopen a drained one with `servers reopen`" if closed else ""
+    raise NoServerAvailable(
+        f"no server has a free slot. Add a server, or raise a server's limit{way_out}."
+    )

@@ -1,5 +1,6 @@
 """Adopting tenants, changing their status, and unregistering them. No database is changed."""
 
+from pathlib import Path
 from typing import Any
 
 from django.db import IntegrityError, connection, transaction
@@ -83,13 +84,27 @@ def require_unclaimed(engine: Engine, server: Server, database: str, by: int | N
             )
 
 
-def require_not_control_database(engine: Engine, database: str) -> None:
-    def query(sql: str) -> Any:
-        with connection.cursor() as cursor:
-            cursor.execute(sql)
-            return cursor.fetchone()[0]
+def ask_control_database(sql: str) -> Any:
+    with connection.cursor() as cursor:
+        cursor.execute(sql)
+        return cursor.fetchone()[0]
 
-    if connection.vendor == engine.dialect and engine.is_database(database, query):
+
+def is_control_database(engine: Engine, database: str) -> bool:
+    return connection.vendor == engine.dialect and engine.is_database(
+        database, ask_control_database
+    )
+
+
+def control_database_names() -> set[str]:
+    """The only names for which `is_control_database` is worth asking."""
+    if connection.vendor == "postgresql":
+        return set(ask_control_database("SELECT ARRAY[current_database(), current_schema()]"))
+    return {Path(connection.settings_dict["NAME"]).name}
+
+
+def require_not_control_database(engine: Engine, database: str) -> None:
+    if is_control_database(engine, database):
         raise InvalidInput(f'"{database}" is Xolo\'s own control database, and cannot be a tenant.')
 
 
@@ -97,11 +112,22 @@ def slug_taken(slug: str) -> AlreadyRegistered:
     return AlreadyRegistered(f'a tenant is already named "{slug}". Choose another slug.')
 
 
+def check_login(login: Login) -> None:
+    if login.password is not None and not login.user:
+        raise InvalidInput("a password needs the user that it belongs to.")
+
+
 def adopt_tenant(
     slug: str, server: Server, database: str, login: Login | None = None, actor: str = ""
 ) -> tuple[Tenant, list[str]]:
     """Register an existing database. Returns the tenant, and anything worth telling about it."""
-    login = login or Login()
+    with server.open() as engine:
+        return adopt_through(engine, slug, server, database, login or Login(), actor)
+
+
+def adopt_through(
+    engine: Engine, slug: str, server: Server, database: str, login: Login, actor: str
+) -> tuple[Tenant, list[str]]:
     tenant = Tenant(
         slug=slug,
         status=Tenant.Status.ACTIVE,
@@ -116,12 +142,10 @@ def adopt_tenant(
     earlier = Tenant.objects.filter(slug=slug).first()
     if earlier and earlier.status != Tenant.Status.FAILED:
         raise slug_taken(slug)
-    if login.password is not None and not login.user:
-        raise InvalidInput("a password needs the user that it belongs to.")
-    with server.open() as engine:
-        require_unclaimed(engine, server, database)
-        info = engine.inspect(database, login)
-        require_not_control_database(engine, database)
+    check_login(login)
+    require_unclaimed(engine, server, database)
+    info = engine.inspect(database, login)
+    require_not_control_database(engine, database)
     tenant.owner, tenant.username = info.owner, login.user or info.owner
     try:
         with transaction.atomic():

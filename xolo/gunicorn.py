@@ -4,6 +4,9 @@ import gc
 import sys
 from typing import Any
 
+from xolo import environment
+from xolo.logs import JSON_LOGGING
+
 wsgi_app = "xolo.wsgi"
 worker_class = "xolo.worker.LaneWorker"
 threads = 4
@@ -13,6 +16,8 @@ keepalive = 75
 graceful_timeout = 15
 # By default, every gunicorn of one user shares one control socket.
 control_socket_disable = True
+if environment.flag("XOLO_JSON_LOGS", False):
+    logconfig_dict = JSON_LOGGING
 
 
 def post_worker_init(worker: Any) -> None:

@@ -1,5 +1,6 @@
 """With nothing set, everything lives in XOLO_HOME. docs/settings.md lists the variables."""
 
+import logging
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import platformdirs
 from django.core.exceptions import ImproperlyConfigured
 
 from xolo import environment as env
+from xolo.logs import JSON_LOGGING
 
 PACKAGE = Path(__file__).resolve().parent
 
@@ -25,6 +27,9 @@ XOLO_ENCRYPTION_KEYS = env.words("XOLO_ENCRYPTION_KEYS")
 XOLO_CELERY_APP = "xolo.celery.app"
 XOLO_EMBEDDED = not env.text("XOLO_DATABASE_URL")
 XOLO_TENANT_MIGRATE_COMMAND = env.text("XOLO_TENANT_MIGRATE_COMMAND")
+XOLO_TENANT_SCHEMA_VERSION = env.text("XOLO_TENANT_SCHEMA_VERSION")
+XOLO_HEALTH_SECONDS = env.seconds("XOLO_HEALTH_SECONDS", 300, least=1)
+XOLO_JSON_LOGS = env.flag("XOLO_JSON_LOGS", False)
 XOLO_AFTER_SWITCH_COMMAND = env.text("XOLO_AFTER_SWITCH_COMMAND")
 XOLO_AFTER_SWITCH_SECONDS = env.seconds("XOLO_AFTER_SWITCH_SECONDS", 60, least=1)
 _tenant_apps = env.words("XOLO_TENANT_APPS")
@@ -138,13 +143,17 @@ UNFOLD = {
     "LOGIN": {"form": "xolo.login.LoginForm"},
     "DASHBOARD_CALLBACK": "xolo.console.dashboard",
 }
-LOGGING = {
+LOGGING: dict[str, Any] = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
 }
+if XOLO_JSON_LOGS:
+    LOGGING = JSON_LOGGING
+    logging.captureWarnings(True)
+    CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 
 if XOLO_REDIS_URL:
     # Without timeouts, a Redis that has hung blocks its callers for ever.
@@ -174,6 +183,11 @@ CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"
 _sweep_seconds = min(10, XOLO_LEASE_SECONDS / 3)
 CELERY_BEAT_SCHEDULE = {
     "sweep": {"task": "tenancy.sweep", "schedule": _sweep_seconds, "options": {"expires": 60}},
+    "health": {
+        "task": "tenancy.check_health",
+        "schedule": min(30, XOLO_HEALTH_SECONDS),
+        "options": {"expires": 30},
+    },
     "audit": {
         "task": "beneficios.tend_audit",
         "schedule": min(3, _sweep_seconds),

@@ -18,6 +18,7 @@ from beneficios.audit import tally
 from beneficios.errors import KeyRefused, NotReady
 from beneficios.resolver import service
 from beneficios.resolver.views import refusal
+from tenancy.fleet.metrics import fleet_metrics
 from tenancy.models.tokens import bearer_secret, digest_of
 
 
@@ -66,4 +67,5 @@ def metrics(request: HttpRequest) -> HttpResponse:
     digest = digest_of(bearer_secret(request.headers.get("Authorization", "")))
     if tokens.get(digest, 0) <= time.time():
         return refusal(KeyRefused("send a token from `tokens create NAME --scope metrics:read`."))
-    return HttpResponse(generate_latest(HostMetrics()), CONTENT_TYPE_PLAIN_0_0_4)
+    text = generate_latest(HostMetrics()) + generate_latest(fleet_metrics)
+    return HttpResponse(text, CONTENT_TYPE_PLAIN_0_0_4)

@@ -3,6 +3,6 @@
 Another app adds to a tenant's page through `TenantAdmin.page_actions` and `TenantAdmin.panels`.
 """
 
-from tenancy.admin import copies, jobs, log, servers, tenants, tokens
+from tenancy.admin import batches, copies, fleet, health, jobs, log, servers, tenants, tokens
 
-__all__ = ["copies", "jobs", "log", "servers", "tenants", "tokens"]
+__all__ = ["batches", "copies", "fleet", "health", "jobs", "log", "servers", "tenants", "tokens"]

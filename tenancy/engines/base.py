@@ -1,5 +1,6 @@
 """The contract between the control plane and a database engine."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
@@ -7,10 +8,13 @@ from typing import Any, Literal, Protocol, Self
 from urllib.parse import quote, urlencode, urlsplit
 
 from tenancy.engines.portable import Source, Target
+from tenancy.engines.spares import Spares
 from tenancy.errors import PreflightFailed, XoloError
 
 # Databases that a job has set aside carry this prefix and the job's token.
 RESERVED_PREFIX = "xolo-job-"
+# A replication slot's name cannot have a hyphen.
+TOKEN_IN_NAME = re.compile(r"xolo[-_]job[-_]([0-9a-f]{16})")
 
 EntryKind = Literal["fence", "database", "role", "replication"]
 
@@ -113,6 +117,7 @@ class Supervisor:
 
     token = ""
     attempt = ""
+    spares: Spares | None = None
 
     def check(self) -> None:
         """Raise unless the job still holds its lease."""
@@ -203,6 +208,24 @@ class Engine(ABC):
 
     @abstractmethod
     def exists(self, database: str) -> bool: ...
+
+    @abstractmethod
+    def databases(self) -> list[str]:
+        """All but the server's own. Those that a job has set aside are among them."""
+
+    @abstractmethod
+    def size(self, database: str) -> int | None:
+        """In bytes. None if it is gone, or cannot be measured now."""
+
+    @abstractmethod
+    def fenced_databases(self) -> set[str]: ...
+
+    def idle_slots(self) -> list[str]:
+        """Replication slots that nothing reads."""
+        return []
+
+    def may_have_clients(self, database: str) -> bool:
+        return True
 
     @abstractmethod
     def inspect(self, database: str, login: Login) -> DatabaseInfo:

@@ -8,13 +8,14 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any, Self
 
+from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
 from django.db import Error as DatabaseError
-from django.db import connection, transaction
 from django.db.models import Q, QuerySet
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Now
 
 from tenancy.conf import conf
+from tenancy.engines.spares import Spares
 from tenancy.errors import LeaseLost
 from tenancy.models import Job
 from tenancy.models.jobs import new_token
@@ -27,6 +28,21 @@ logger = logging.getLogger(__name__)
 
 def expiry() -> Combinable:
     return Now() + timedelta(seconds=conf.LEASE_SECONDS)
+
+
+@contextmanager
+def spare_connection(spares: Spares) -> Iterator[None]:
+    """For a thread of our own, which would otherwise log in to the control database anew."""
+    if not (spare := spares.take(DEFAULT_DB_ALIAS)):
+        spare = connections.create_connection(DEFAULT_DB_ALIAS)
+        spare.inc_thread_sharing()
+    spare.close_if_unusable_or_obsolete()
+    connections[DEFAULT_DB_ALIAS] = spare
+    try:
+        yield
+    finally:
+        del connections[DEFAULT_DB_ALIAS]
+        spares.give(DEFAULT_DB_ALIAS, spare)
 
 
 class Lease:
@@ -85,10 +101,11 @@ class Lease:
 
     @contextmanager
     def heartbeat(
-        self, on_cancel: Callable[[], None], on_loss: Callable[[], None]
+        self, on_cancel: Callable[[], None], on_loss: Callable[[], None], spares: Spares
     ) -> Iterator[None]:
         stop = threading.Event()
 
+        @spare_connection(spares)
         def beat() -> None:
             renewed = time.monotonic()
             while not stop.wait(WATCH_SECONDS):
@@ -104,7 +121,6 @@ class Lease:
                 except DatabaseError as error:
                     logger.warning("Job %s cannot renew its lease: %s", self.job_id, error)
                     connection.close()
-            connection.close()
 
         thread = threading.Thread(target=beat, name="xolo-heartbeat", daemon=True)
         thread.start()

@@ -61,14 +61,21 @@ def inline(
 
 
 def send(job_id: int) -> None:
+    Job.objects.filter(pk=job_id).update(sent_at=Now())
+    send_task("tenancy.run_job", job_id, queue=QUEUE)
+
+
+def send_task(name: str, *arguments: object, queue: str | None = None) -> bool:
+    """Whether the broker took it. The sweep sends jobs and batches again."""
     from kombu.exceptions import OperationalError
 
     app = import_string(conf.CELERY_APP or "celery.current_app")
-    Job.objects.filter(pk=job_id).update(sent_at=Now())
     try:
-        app.send_task("tenancy.run_job", [job_id], queue=QUEUE, retry=False, ignore_result=True)
+        app.send_task(name, arguments, queue=queue, retry=False, ignore_result=True)
     except (OperationalError, OSError) as error:
-        logger.warning("The broker did not take job %s; the sweep will send it: %s", job_id, error)
+        logger.warning("The broker did not take %s%s: %s", name, list(arguments), error)
+        return False
+    return True
 
 
 def run_if_queued(job_id: int) -> None:

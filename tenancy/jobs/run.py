@@ -12,6 +12,7 @@ from django.db import Error as DatabaseError
 from django.db import connection
 
 from tenancy.engines.base import Engine, EntryKind, Supervisor, TableProgress
+from tenancy.engines.spares import Spares
 from tenancy.errors import Cancelled, EngineError, LeaseLost, XoloError, describe
 from tenancy.jobs.lease import Lease
 from tenancy.models import Job, JournalEntry, LogEntry, Server, Tenant
@@ -33,8 +34,13 @@ class Watcher:
 
 
 class Run(Supervisor):
-    def __init__(self, job: Job, lease: Lease, operation: str, watcher: Watcher) -> None:
+    spares: Spares
+
+    def __init__(
+        self, job: Job, lease: Lease, operation: str, watcher: Watcher, spares: Spares
+    ) -> None:
         self.job, self.lease, self.operation, self.watcher = job, lease, operation, watcher
+        self.spares = spares
         self.token, self.attempt = job.token, new_token()
         self.settling = self._past_return = False
         self.cancelled = threading.Event()
@@ -222,6 +228,7 @@ class Run(Supervisor):
         with self.lease.transaction(**changes):
             LogEntry.objects.bulk_create(lines)
         for line in lines:
+            line.emit()
             self._tell(self.watcher.logged, line)
 
     @staticmethod

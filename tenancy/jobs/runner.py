@@ -8,6 +8,7 @@ from functools import partial
 from django.db import connection
 from django.db.models.functions import Now
 
+from tenancy.engines.spares import Spares
 from tenancy.errors import Cancelled, EngineError, LeaseLost, XoloError, describe
 from tenancy.jobs import journal
 from tenancy.jobs.kinds import KINDS, JobKind
@@ -21,21 +22,27 @@ logger = logging.getLogger(__name__)
 CancelSource = Callable[[Callable[[], None]], AbstractContextManager[object]]
 
 
-def prepare(lease: Lease, watcher: Watcher | None) -> JobKind:
+def prepare(lease: Lease, watcher: Watcher | None, spares: Spares) -> JobKind:
     job = Job.objects.get(pk=lease.job_id)
     kind = KINDS[job.kind]
-    return kind(Run(job, lease, kind.operation, watcher or Watcher()))
+    return kind(Run(job, lease, kind.operation, watcher or Watcher(), spares))
 
 
 def execute(
-    lease: Lease, watcher: Watcher | None = None, cancels: CancelSource = nullcontext
+    lease: Lease,
+    watcher: Watcher | None = None,
+    cancels: CancelSource = nullcontext,
+    spares: Spares | None = None,
 ) -> Job:
     """Run a claimed job to its end, and return it as it ended."""
-    kind = prepare(lease, watcher)
+    if spares is None:
+        with closing(Spares()) as own:
+            return execute(lease, watcher, cancels, own)
+    kind = prepare(lease, watcher, spares)
     run = kind.run
     if run.job.cancel_requested:
         run.cancel()
-    with closing(run), cancels(run.cancel), lease.heartbeat(run.cancel, run.interrupt):
+    with closing(run), cancels(run.cancel), lease.heartbeat(run.cancel, run.interrupt, spares):
         failure = None
         try:
             run.stop_if_cancelled()
@@ -57,7 +64,7 @@ def recover(watcher: Watcher | None = None) -> list[Job]:
     recovered = []
     for job_id in Job.objects.filter(EXPIRED).order_by("pk").values_list("pk", flat=True):
         if lease := Lease.take_over(job_id):
-            kind = prepare(lease, watcher)
+            kind = prepare(lease, watcher, Spares())
             # One job's trouble must not keep the others' tenants waiting.
             try:
                 take_over(kind)
@@ -72,7 +79,8 @@ def recover(watcher: Watcher | None = None) -> list[Job]:
 
 def take_over(kind: JobKind) -> None:
     run, job = kind.run, kind.job
-    with closing(run), run.lease.heartbeat(run.cancel, run.interrupt):
+    heartbeat = run.lease.heartbeat(run.cancel, run.interrupt, run.spares)
+    with closing(run.spares), closing(run), heartbeat:
         run.begin_settling()
         if not job.ended:
             silence = f"its process died or stalled during step {job.step or 'lock'}."
@@ -83,6 +91,8 @@ def take_over(kind: JobKind) -> None:
                     run.engine(server)
             if not (job.committed or job.error):
                 cause = Cancelled if job.cancel_requested else XoloError
+                job.result["interrupted"] = not job.cancel_requested
+                run.lease.update(result=job.result)
                 record_failure(kind, cause(f"{silence} Nothing was lost; start it again."))
         settle(kind)
 

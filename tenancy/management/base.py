@@ -59,6 +59,15 @@ def password_from(variable: str | None) -> str | None:
     return os.environ[variable]
 
 
+def table(rows: Sequence[dict[str, Any]], columns: Sequence[str]) -> str:
+    cells = [[name.upper() for name in columns]]
+    cells += [
+        ["-" if row[name] in (None, "") else str(row[name]) for name in columns] for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)
+
+
 @contextmanager
 def cancel_on_signals(cancel: Callable[[], None]) -> Iterator[None]:
     """Ctrl-C, `kill` and a closed terminal all roll back. A second one does not cut that short."""
@@ -146,13 +155,14 @@ class XoloCommand(BaseCommand):
     def show_table(
         self, rows: Sequence[dict[str, Any]], columns: Sequence[str], empty: str
     ) -> None:
-        cells = [[name.upper() for name in columns]]
-        cells += [
-            ["-" if row[name] in (None, "") else str(row[name]) for name in columns] for row in rows
-        ]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        lines = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)
-        self.show(rows, "\n".join(lines) if rows else empty)
+        self.show(rows, table(rows, columns) if rows else empty)
+
+    def show_outcome(self, document: dict[str, object], text: str, error: XoloError | None) -> None:
+        """For a result that is worth printing even when the command fails."""
+        if not (error and self.json):
+            self.show(document, text)
+        if error:
+            raise Failure(error.code, error.message, document)
 
     def show_fields(self, document: dict[str, object]) -> None:
         shown = {name: value for name, value in document.items() if value not in (None, "", {})}

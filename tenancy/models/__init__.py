@@ -1,4 +1,6 @@
+from tenancy.models.batches import Batch, BatchItem
 from tenancy.models.events import Event, EventCounter
+from tenancy.models.health import Finding, SchemaRecord, ServerHealth, TenantSchema, TenantSize
 from tenancy.models.jobs import Job, JournalEntry, KeptCopy
 from tenancy.models.log import LogEntry
 from tenancy.models.servers import Server
@@ -7,12 +9,19 @@ from tenancy.models.tokens import ApiToken
 
 __all__ = [
     "ApiToken",
+    "Batch",
+    "BatchItem",
     "Event",
     "EventCounter",
+    "Finding",
     "Job",
     "JournalEntry",
     "KeptCopy",
     "LogEntry",
+    "SchemaRecord",
     "Server",
+    "ServerHealth",
     "Tenant",
+    "TenantSchema",
+    "TenantSize",
 ]

@@ -1,12 +1,15 @@
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from django.db import models
+from django.db import models, transaction
 from django.utils import timezone
 
 _actor = ContextVar("xolo_actor", default="")
+# Silent until it is given a level of its own: commands and the console show the log already.
+logger = logging.getLogger("tenancy.log")
 
 
 @contextmanager
@@ -55,6 +58,14 @@ class LogEntry(models.Model):
     def save(self, *args: Any, **kwargs: Any) -> None:
         self.actor = self.actor or _actor.get()
         super().save(*args, **kwargs)
+        transaction.on_commit(self.emit)
+
+    def emit(self) -> None:
+        if logger.level:
+            fields = {"tenant": self.tenant_slug, "job": self.job_id, "actor": self.actor}
+            level = logging.getLevelNamesMapping()[self.level.upper()]
+            extra = fields | {"operation": self.operation, "data": self.data}
+            logger.log(level, "%s", self.message, extra=extra)
 
     def as_dict(self) -> dict[str, object]:
         return {

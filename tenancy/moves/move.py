@@ -75,8 +75,12 @@ class Move(JobKind):
         self.job.result["paused_at"] = time.time()
         self.enter_maintenance()
 
-        run.step("drain", f"Waiting {options.drain_seconds * 1000:g} ms for requests in progress.")
-        run.sleep(options.drain_seconds)
+        if options.drain_unless_idle and not method.source.may_have_clients(method.tenant.database):
+            run.step("drain", "Nobody is connected, so there is no request to wait for.")
+        else:
+            seconds = options.drain_seconds
+            run.step("drain", f"Waiting {seconds * 1000:g} ms for requests in progress.")
+            run.sleep(seconds)
 
         run.step("fence", "Closing the source to every writer.")
         fence = method.source.fence(method.tenant.database)

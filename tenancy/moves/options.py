@@ -17,6 +17,8 @@ class MoveOptions:
     drop_source: bool = False
     # Time for requests in progress to finish. None for the method's own default.
     drain_ms: int | None = None
+    # Do not wait for a database to which nobody is connected.
+    drain_unless_idle: bool = False
     # Tables copied at once. Each takes a connection on both servers.
     jobs: int = 4
     message: str = ""

@@ -18,7 +18,7 @@ from tenancy.errors import (
 from tenancy.models import KeptCopy, Server, Tenant
 from tenancy.moves import methods
 from tenancy.moves.options import MoveOptions
-from tenancy.servers import no_room
+from tenancy.servers import no_room, require_not_draining
 from tenancy.tenants import locked, require_unclaimed
 
 
@@ -72,6 +72,10 @@ def preview(tenant: Tenant, target: Server, options: MoveOptions | None = None) 
         report.findings.block(locked(tenant).message, TenantLocked)
     elif target != tenant.server and not Server.objects.with_load().get(pk=target.pk).has_room:
         report.findings.block(no_room(target).message, NoServerAvailable)
+    try:
+        require_not_draining(target)
+    except NoServerAvailable as error:
+        report.findings.block(error.message, NoServerAvailable)
     return report
 
 

@@ -18,6 +18,7 @@ from beneficios.sheets.notation import Notation
 from migrator import plans
 from migrator.demo import create_demo_store
 from tenancy import credentials
+from tenancy.fleet import batches, health, migrating
 from tenancy.jobs import queue
 from tenancy.moves.move import request_move
 from tenancy.moves.options import MoveOptions
@@ -44,6 +45,9 @@ def populate(folder, slugs=("acme", "globex")):
         editing.apply(tenant, *read_file(content, False, Notation()), "test", "Imported")
         programs.issue_key(tenant)
         credentials.issue_token("tool", ["benefits:read"], tenant)
+    batches.cancel(migrating.start(migrating.choose(), 1).pk)
+    (folder / "one" / "stray.sqlite3").touch()
+    health.check(one)
     return tenants
 
 

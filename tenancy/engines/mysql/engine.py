@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from typing import Any, Self
 
 from tenancy.engines.base import (
+    RESERVED_PREFIX,
     Address,
     Artifact,
     Clone,
@@ -18,7 +19,7 @@ from tenancy.engines.base import (
 from tenancy.engines.live import LiveClone, LiveEngine, LiveLimits
 from tenancy.engines.mysql import fence, grants, ledger, preflight, privileges, provision, roles
 from tenancy.engines.mysql.clone import MysqlClone
-from tenancy.engines.mysql.connection import Server, encode, literal, tls_options
+from tenancy.engines.mysql.connection import Server, encode, literal, named, tls_options
 from tenancy.engines.mysql.load import MysqlTarget
 from tenancy.engines.mysql.portable import MysqlSource
 from tenancy.engines.portable import Source, Target
@@ -77,6 +78,25 @@ class MysqlEngine(LiveEngine):
 
     def exists(self, database: str) -> bool:
         return self.server.find(database) is not None
+
+    def databases(self) -> list[str]:
+        return [name for name in self.server.databases() if name not in SYSTEM_DATABASES]
+
+    def size(self, database: str) -> int | None:
+        size = self.server.admin.value(
+            "SELECT sum(data_length + index_length) FROM information_schema.tables "
+            f"WHERE {named('table_schema', database)}"
+        )
+        return int(size or 0) if size or self.exists(database) else None
+
+    def fenced_databases(self) -> set[str]:
+        """Behind an open gate too: its triggers still slow every write."""
+        return set(
+            self.server.admin.column(
+                "SELECT DISTINCT event_object_schema FROM information_schema.triggers "
+                f"WHERE trigger_name LIKE '{RESERVED_PREFIX}%'"
+            )
+        )
 
     def inspect(self, database: str, login: Login) -> DatabaseInfo:
         server = self.server

@@ -202,11 +202,11 @@ class Server:
         return self.admin.row("SELECT * FROM pg_roles WHERE rolname = current_user")
 
     def find(self, database: str) -> Any:
-        # As text, because a `name` is cut at 63 bytes and could match another database.
+        # As text too, because a `name` is cut at 63 bytes and could match another database.
         return self.admin.row(
             """SELECT *, pg_encoding_to_char(encoding) AS charset, pg_get_userbyid(datdba) AS owner
-               FROM pg_database WHERE datname::text = %s::text""",
-            [database],
+               FROM pg_database WHERE datname = %s::text::name AND datname::text = %s::text""",
+            [database, database],
         )
 
     def require(self, database: str) -> Any:

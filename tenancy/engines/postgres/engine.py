@@ -28,6 +28,8 @@ from tenancy.engines.postgres.portable import PostgresSource
 from tenancy.errors import EngineError
 
 OLDEST_MAJOR = 13
+# PostgreSQL's own, and those of hosted services.
+SYSTEM_DATABASES = ["postgres", "rdsadmin", "cloudsqladmin", "azure_maintenance", "azure_sys"]
 
 
 class PostgresEngine(LiveEngine):
@@ -81,6 +83,40 @@ class PostgresEngine(LiveEngine):
 
     def exists(self, database: str) -> bool:
         return self.server.find(database) is not None
+
+    def databases(self) -> list[str]:
+        return self.server.admin.column(
+            "SELECT datname FROM pg_database WHERE NOT datistemplate AND datname <> ALL(%s)",
+            [[self.address.path, *SYSTEM_DATABASES]],
+        )
+
+    def size(self, database: str) -> int | None:
+        size: int | None = self.server.admin.value(
+            """SELECT pg_database_size(oid) FROM pg_database WHERE datname = %s AND
+               (has_database_privilege(oid, 'CONNECT') OR pg_has_role('pg_read_all_stats', 'USAGE'))
+            """,
+            [database],
+        )
+        return size
+
+    def fenced_databases(self) -> set[str]:
+        return set(
+            self.server.admin.column("SELECT datname FROM pg_database WHERE NOT datallowconn")
+        )
+
+    def idle_slots(self) -> list[str]:
+        return self.server.admin.column(
+            "SELECT slot_name FROM pg_replication_slots WHERE NOT active"
+        )
+
+    def may_have_clients(self, database: str) -> bool:
+        return bool(
+            self.server.admin.value(
+                """SELECT true FROM pg_stat_activity
+                   WHERE datname = %s AND usesysid IS NOT NULL AND application_name <> %s""",
+                [database, self.server.application],
+            )
+        )
 
     def inspect(self, database: str, login: Login) -> DatabaseInfo:
         found = self.server.require(database)

@@ -41,6 +41,34 @@ def require(server: Server, schema: str) -> Any:
     )
 
 
+def schemas(server: Server) -> list[str]:
+    return server.admin.column(
+        """SELECT nspname FROM pg_namespace n
+           WHERE nspname !~ '^pg_' AND nspname NOT IN ('public', 'information_schema')
+             AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_namespace'::regclass
+                             AND objid = n.oid AND deptype = 'e')"""
+    )
+
+
+def size(server: Server, schema: str) -> int | None:
+    try:
+        with server.admin.transaction():
+            server.admin.run("SET LOCAL lock_timeout = '100ms'")
+            # Through pg_depend, because pg_class has no index by schema.
+            measured: int | None = server.admin.value(
+                """SELECT (SELECT coalesce(sum(pg_total_relation_size(objid)), 0)::bigint
+                           FROM pg_depend WHERE refclassid = 'pg_namespace'::regclass
+                           AND refobjid = n.oid AND classid = 'pg_class'::regclass)
+                   FROM pg_namespace n WHERE nspname = %s""",
+                [schema],
+            )
+    except EngineError as error:
+        if not isinstance(error.__cause__, LockNotAvailable):
+            raise
+        return None
+    return measured
+
+
 def name_of(server: Server, oid: int | None) -> str | None:
     """A journalled schema is followed by its OID: its owner could rename it."""
     query = "SELECT nspname FROM pg_namespace WHERE oid = %s::oid"

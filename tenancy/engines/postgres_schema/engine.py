@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any, Self
 
 from tenancy.engines.base import (
+    RESERVED_PREFIX,
     Artifact,
     Clone,
     CloneRequest,
@@ -43,6 +44,19 @@ class SchemaEngine(PostgresEngine):
 
     def exists(self, database: str) -> bool:
         return connection.find(self.server, database) is not None
+
+    def databases(self) -> list[str]:
+        return connection.schemas(self.server)
+
+    def size(self, database: str) -> int | None:
+        return connection.size(self.server, database)
+
+    def fenced_databases(self) -> set[str]:
+        return set(self.server.admin.column(fence.FENCED_SCHEMAS, [RESERVED_PREFIX]))
+
+    def may_have_clients(self, database: str) -> bool:
+        """A session does not say which schema it uses."""
+        return super().may_have_clients(self.address.path)
 
     def inspect(self, database: str, login: Login) -> DatabaseInfo:
         found = connection.require(self.server, database)

@@ -23,6 +23,10 @@ FENCED = """
     SELECT tgrelid::regclass::text FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid
     WHERE relnamespace = %s AND starts_with(tgname, %s)
 """
+FENCED_SCHEMAS = """
+    SELECT DISTINCT nspname FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid
+    JOIN pg_namespace n ON n.oid = relnamespace WHERE starts_with(tgname, %s)
+"""
 
 
 def fence_name(fence: Artifact) -> str:

@@ -1,5 +1,6 @@
 import sqlite3
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,7 +20,7 @@ from tenancy.engines.base import (
 from tenancy.engines.portable import Source, Target
 from tenancy.engines.sqlite import fence, preflight, provision
 from tenancy.engines.sqlite.clone import SqliteClone
-from tenancy.engines.sqlite.connection import Server, uri, with_side_files
+from tenancy.engines.sqlite.connection import SIDE_FILES, Server, uri, with_side_files
 from tenancy.engines.sqlite.load import SqliteTarget
 from tenancy.engines.sqlite.portable import SqliteSource
 from tenancy.errors import EngineError
@@ -60,6 +61,37 @@ class SqliteEngine(Engine):
             path.exists() or path.is_symlink()
             for path in with_side_files(self.server.path(database))
         )
+
+    def databases(self) -> list[str]:
+        with self.server.translated():
+            files = [
+                path.name for path in self.server.path("any").parent.iterdir() if path.is_file()
+            ]
+        return [name for name in files if not name.endswith(SIDE_FILES) and self._is_sqlite(name)]
+
+    def _is_sqlite(self, file: str) -> bool:
+        # Asked of SQLite: closing a descriptor of our own would drop this process's locks on it.
+        try:
+            with self.server.open(file) as connection:
+                connection.execute("PRAGMA schema_version")
+        except EngineError as error:
+            return getattr(error.__cause__, "sqlite_errorcode", None) != sqlite3.SQLITE_NOTADB
+        return True
+
+    def size(self, database: str) -> int | None:
+        sizes = {}
+        for file in with_side_files(path := self.server.path(database)):
+            with suppress(OSError):
+                sizes[file] = file.stat().st_size
+        return sum(sizes.values()) if path in sizes else None
+
+    def fenced_databases(self) -> set[str]:
+        fenced = set()
+        for database in self.databases():
+            with suppress(EngineError), self.server.open(database) as connection:
+                if fence.triggers(connection):
+                    fenced.add(database)
+        return fenced
 
     def inspect(self, database: str, login: Login) -> DatabaseInfo:
         path = self.server.path(database)

@@ -1,11 +1,11 @@
 from argparse import ArgumentParser
-from dataclasses import fields
 from functools import partial
 from typing import Any
 
 from tenancy.management.base import Failure, XoloCommand, add_background, add_json
+from tenancy.management.moving import add_move_options, move_options
 from tenancy.moves.move import request_move
-from tenancy.moves.options import COLD_DRAIN_MS, LIVE_DRAIN_MS, MoveOptions
+from tenancy.moves.options import MoveOptions
 from tenancy.moves.preflight import Report, preview
 from tenancy.servers import get_server
 from tenancy.tenants import get_tenant
@@ -26,21 +26,9 @@ class Command(XoloCommand):
             action="store_true",
             help="take the schema from the tenant's migrations; needed to change engine",
         )
-        parser.add_argument(
-            "--max-pause-ms",
-            type=int,
-            metavar="N",
-            default=MoveOptions.max_pause_ms,
-            help="a live cutover that takes longer is abandoned (default: %(default)s)",
-        )
+        add_move_options(parser)
         parser.add_argument(
             "--hold", action="store_true", help="once caught up, wait for `jobs cutover`"
-        )
-        parser.add_argument(
-            "--max-wal-mb",
-            type=int,
-            metavar="N",
-            help="abort a live move once the source keeps this much WAL for it",
         )
         parser.add_argument(
             "--batch-size",
@@ -49,33 +37,12 @@ class Command(XoloCommand):
             default=MoveOptions.batch_size,
             help="rows at a time in a rebuild (default: %(default)s)",
         )
-        parser.add_argument(
-            "--drop-source",
-            action="store_true",
-            help="drop the source after the switch; by default it is kept, fenced",
-        )
-        parser.add_argument(
-            "--drain-ms",
-            type=int,
-            metavar="N",
-            help=f"time for requests in progress (default: {COLD_DRAIN_MS}; live: {LIVE_DRAIN_MS})",
-        )
-        parser.add_argument(
-            "--jobs",
-            type=int,
-            metavar="N",
-            default=MoveOptions.jobs,
-            help="tables to copy at once (default: %(default)s)",
-        )
-        parser.add_argument(
-            "--message", metavar="TEXT", default="", help="what the tenant's users see"
-        )
         parser.add_argument("--dry-run", action="store_true", help="run the preflight only")
         add_background(parser)
         add_json(parser)
 
     def do_command(self, slug: str, to: str, dry_run: bool, background: bool, **given: Any) -> None:
-        options = MoveOptions(**{field.name: given[field.name] for field in fields(MoveOptions)})
+        options = move_options(given)
         tenant, target = get_tenant(slug), get_server(to)
         if dry_run:
             self.show_report(preview(tenant, target, options))

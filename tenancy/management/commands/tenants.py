@@ -1,18 +1,36 @@
 from argparse import ArgumentParser
+from collections import Counter
 from functools import partial
 from typing import Any
 
 from tenancy import tenants
 from tenancy.dropping import request_drop
 from tenancy.engines.base import Login
-from tenancy.management.base import XoloCommand, add_background, add_password_env, password_from
-from tenancy.models import LogEntry, Tenant
+from tenancy.errors import BatchIncomplete
+from tenancy.fleet import migrating, schemas
+from tenancy.fleet.adoption import adopt_matching
+from tenancy.management.base import add_background, add_password_env, password_from, table
+from tenancy.management.batching import BatchCommand
+from tenancy.models import LogEntry, Tenant, TenantSchema, TenantSize
 from tenancy.provisioning import request_create
 from tenancy.servers import get_server
 
 
-class Command(XoloCommand):
-    help = "Create, adopt, inspect and retire tenants."
+def add_selection(parser: ArgumentParser) -> None:
+    parser.add_argument("slugs", metavar="slug", nargs="*")
+    parser.add_argument("--server", metavar="NAME", help="those on this server")
+    parser.add_argument("--match", metavar="PATTERN", default="", help="slugs, such as 'eu-*'")
+    parser.add_argument("--outdated", action="store_true", help="those not known to be current")
+
+
+def selected(
+    slugs: list[str], server: str | None, match: str, outdated: bool, **_: Any
+) -> list[TenantSchema]:
+    return migrating.choose(slugs, get_server(server) if server else None, match, outdated)
+
+
+class Command(BatchCommand):
+    help = "Create, adopt, inspect, migrate and retire tenants."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         subcommand = self.subcommands(parser)
@@ -25,9 +43,14 @@ class Command(XoloCommand):
         create = command("create", "Create a tenant with its own database and user, or retry that.")
         create.add_argument("--server", metavar="NAME", help="default: the least loaded")
         add_background(create)
-        adopt = command("adopt", "Register an existing database, changing nothing in it.")
+        adopt = subcommand("adopt", "Register existing databases, changing nothing in them.")
+        adopt.set_defaults(usage_error=adopt.error)
+        adopt.add_argument("slug", nargs="?", help="with --database")
         adopt.add_argument("--server", metavar="NAME", required=True)
-        adopt.add_argument("--database", metavar="DB", required=True, help="on SQLite, a file name")
+        which = adopt.add_mutually_exclusive_group(required=True)
+        which.add_argument("--database", metavar="DB", help="on SQLite, a file name")
+        which.add_argument("--match", metavar="PATTERN", help="many at once, such as 'shop_*'")
+        adopt.add_argument("--dry-run", action="store_true", help="with --match, preview only")
         adopt.add_argument("--user", default="", help="the application's user; default: the owner")
         add_password_env(adopt)
         subcommand("list", "List the tenants.")
@@ -46,19 +69,68 @@ class Command(XoloCommand):
         command("remove", "Unregister a tenant. Its database stays.")
         drop = command("drop", "Unregister a tenant and drop its database for good.")
         drop.add_argument("--confirm", metavar="DB", default="", help="the name of the database")
+        migrate = subcommand("migrate", "Run the migrations of many tenants. Ctrl-C pauses that.")
+        migrate.set_defaults(usage_error=migrate.error)
+        add_selection(migrate)
+        migrate.add_argument("--all", action="store_true", help="every tenant")
+        migrate.add_argument(
+            "--parallel",
+            type=int,
+            metavar="N",
+            default=migrating.LIMIT,
+            help="tenants at once (default: %(default)s)",
+        )
+        add_background(migrate)
+        migrations = subcommand("migrations", "Show which tenants are current, behind or failed.")
+        add_selection(migrations)
+        migrations.add_argument(
+            "--recorded", action="store_true", help="as last seen, without asking each database"
+        )
 
     def do_create(self, slug: str, server: str | None, background: bool, **_: Any) -> None:
         wanted = get_server(server) if server else None
         self.run_job(partial(request_create, slug, wanted, self.actor), background)
 
     def do_adopt(
-        self, slug: str, server: str, database: str, user: str, password_env: str | None, **_: Any
+        self, slug: str, server: str, database: str, match: str | None, dry_run: bool, **given: Any
     ) -> None:
-        login = Login(user, password_from(password_env))
+        if bool(slug) == (match is not None) or (slug and dry_run):
+            given["usage_error"]("give either SLUG --database DB, or --match PATTERN [--dry-run]")
+        login = Login(given["user"], password_from(given["password_env"]))
+        if match is not None:
+            self.adopt_many(server, match, login, dry_run)
+            return
         tenant, notes = tenants.adopt_tenant(slug, get_server(server), database, login, self.actor)
         for note in notes:
             self.say(f"Note: {note}")
         self.show(tenant.as_dict(), f'Adopted "{database}" on "{server}" as tenant "{slug}".')
+
+    def adopt_many(self, server: str, pattern: str, login: Login, dry_run: bool) -> None:
+        results = adopt_matching(get_server(server), pattern, login, dry_run, self.actor)
+        rows = [each.as_dict() for each in results]
+        counts = Counter(each.outcome for each in results)
+        counted = ", ".join(f"{number:,} {outcome}" for outcome, number in counts.items())
+        self.show_outcome(
+            {"server": server, "databases": rows},
+            f"{table(rows, ['database', 'slug', 'outcome', 'note'])}\nDatabases: {counted}.",
+            BatchIncomplete("some databases cannot be adopted. The note beside each says why.")
+            if counts["refused"]
+            else None,
+        )
+
+    def do_migrate(self, parallel: int, background: bool, **given: Any) -> None:
+        if not any(given[name] for name in ("slugs", "server", "match", "outdated", "all")):
+            given["usage_error"]("give slugs, --server, --match, --outdated or --all")
+        self.run_batch(migrating.start(selected(**given), parallel, self.actor), background)
+
+    def do_migrations(self, recorded: bool, **given: Any) -> None:
+        if not recorded:
+            schemas.refresh(selected(given["slugs"], given["server"], given["match"], False))
+        rows = [schemas.as_dict(tenant) for tenant in selected(**given)]
+        notes = [row["error"] or ", ".join(row["pending"]) for row in rows]
+        shown = [row | {"note": " ".join(n.split())} for row, n in zip(rows, notes, strict=True)]
+        text = table(shown, ["slug", "server", "standing", "note"]) if rows else "No such tenants."
+        self.show(rows, text)
 
     def do_list(self, **_: Any) -> None:
         self.show_table(
@@ -68,7 +140,9 @@ class Command(XoloCommand):
         )
 
     def do_show(self, slug: str, **_: Any) -> None:
-        self.show_fields(tenants.get_tenant(slug).as_dict())
+        tenant = tenants.get_tenant(slug)
+        size = TenantSize.objects.filter(tenant=tenant).values_list("bytes", flat=True).first()
+        self.show_fields(tenant.as_dict() | {"size_bytes": size})
 
     def do_log(self, slug: str, **_: Any) -> None:
         entries = list(LogEntry.objects.filter(tenant_slug=slug))

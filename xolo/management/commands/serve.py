@@ -1,3 +1,4 @@
+import logging
 import os
 import sys
 from argparse import ArgumentParser
@@ -47,6 +48,12 @@ class Command(XoloCommand):
             default=2,
             help="jobs to run at once (default: 2)",
         )
+
+    def say(self, text: str) -> None:
+        if settings.XOLO_JSON_LOGS:
+            logging.getLogger("xolo.serve").info("%s", text)
+        else:
+            super().say(text)
 
     def do_command(self, bind: str, workers: int, job_workers: int, **_: Any) -> None:
         if min(workers, job_workers) < 1:
