@@ -58,10 +58,15 @@ def judge(source: Checksum, target: Checksum | None, was_altered: Callable[[], b
     return Verdict(source.rows, "inconclusive" if target is None or was_altered() else "mismatch")
 
 
-def report_late_copy(
+def report_pause(
     late: Collection[str], milliseconds: float, limits: LiveLimits, findings: Findings
 ) -> None:
     """`late` names what replication cannot carry, each with its reason."""
+    if limits.max_pause_ms < BARE_CUTOVER_MS:
+        findings.notes.append(
+            f"A cutover needs about {BARE_CUTOVER_MS} ms, so none is likely to fit in "
+            f"--max-pause-ms ({limits.max_pause_ms}). Each attempt still interrupts clients."
+        )
     if not late:
         return
     cost = f"copying {some(late)} under the fence adds about {milliseconds:,.0f} ms to the pause"
@@ -84,6 +89,8 @@ class LiveClone(Clone):
 
     # How much of its log the source is keeping for this move, where that is known.
     retained_bytes: int | None = None
+    # On `time.monotonic`.
+    snapshot_taken: float
 
     @abstractmethod
     def replicate(self) -> None:

@@ -68,6 +68,8 @@ class Cutover:
     def __init__(self, run: Run, clone: LiveClone, options: MoveOptions) -> None:
         self.run, self.job, self.clone, self.options = run, run.job, clone, options
         self._lag_saved = 0.0
+        # The target has everything that was written before this moment.
+        self._complete_until = clone.snapshot_taken
 
     def reach(self) -> None:
         """Returns with the source fenced and the copy equal to it. The switch must follow."""
@@ -96,19 +98,24 @@ class Cutover:
     def measure_lag(self) -> float:
         sent = time.monotonic()
 
-        def report() -> None:
+        def waiting() -> None:
+            if time.monotonic() - sent > SAVE_LAG_SECONDS:
+                self.report_lag()
             self.run.stop_if_cancelled()
-            now = time.monotonic()
-            if now - self._lag_saved > SAVE_LAG_SECONDS:
-                self._lag_saved = now
-                self.job.result["lag_ms"] = round((now - sent) * 1000)
-                self.job.result["retained_bytes"] = self.clone.retained_bytes
-                self.run.lease.update(result=self.job.result)
 
-        self.clone.pass_marker(report)
-        lag = time.monotonic() - sent
-        report()
+        self.clone.pass_marker(waiting)
+        self._complete_until, lag = sent, time.monotonic() - sent
+        self.report_lag()
+        self.run.stop_if_cancelled()
         return lag
+
+    def report_lag(self) -> None:
+        now = time.monotonic()
+        if now - self._lag_saved > SAVE_LAG_SECONDS:
+            self._lag_saved = now
+            self.job.result["lag_ms"] = round((now - self._complete_until) * 1000)
+            self.job.result["retained_bytes"] = self.clone.retained_bytes
+            self.run.lease.update(result=self.job.result)
 
     def catch_up(self) -> None:
         lowest, without_gain = float("inf"), 0

@@ -102,6 +102,7 @@ def test_a_cutover_that_never_fits_gives_up_and_loses_nothing(live, bank, monkey
     bank.audit()
     assert (job.state, job.result["attempts"]) == ("failed", 2)
     assert "Raise --max-pause-ms" in job.error
+    assert live.log("database.move.note").filter(message__contains="none is likely to fit")
     live.assert_lives_on(live.source)
 
 
@@ -133,6 +134,27 @@ def test_a_missed_cutover_reopens_the_source_and_the_next_one_carries_its_writes
     assert notes(live) == ["between"]
     assert live.run("SELECT name FROM customers WHERE id = 1", on=live.target) == [("late",)]
     live.assert_lives_on(live.target)
+
+
+def test_the_lag_counts_from_the_last_write_that_the_target_is_known_to_have(mysql):
+    """Here that is the snapshot, and then a row lock holds the target up."""
+    lags = []
+
+    def watch(locker):
+        with closing(locker), closing(connection):
+            lags.append(wait_for(lambda: Job.objects.get().lag_ms))
+
+    def hold_up():
+        locker = mysql.enter_closed_target()
+        locker.cursor().execute("BEGIN")
+        locker.cursor().execute("SELECT * FROM customers WHERE id = 1 FOR UPDATE")
+        mysql.run("UPDATE customers SET name = 'late' WHERE id = 1")
+        time.sleep(1.5)
+        threads.submit(watch, locker)
+
+    with ThreadPoolExecutor() as threads:
+        mysql.moved(at={"replicate": hold_up})
+    assert lags[0] > 1500
 
 
 def holding(scene, xolo):

@@ -30,6 +30,7 @@ BUSY_SCHEMA = """
     CREATE TRIGGER late BEFORE INSERT ON old FOR EACH ROW SET NEW.n = NEW.n + 1;
     INSERT INTO old (n) VALUES (1);
     CREATE TABLE days (id int, day int, PRIMARY KEY (id, day)) PARTITION BY HASH (day) PARTITIONS 2;
+    CREATE TABLE spare SELECT 1 AS n;
     CREATE TABLE `a cart` (id int AUTO_INCREMENT PRIMARY KEY);
     INSERT INTO days VALUES (1, 1); INSERT INTO `a cart` VALUES (7), (8);
 """
@@ -47,7 +48,8 @@ BUSY_WORK = """
       XA COMMIT 'one' ONE PHASE;
     XA START 'no'; INSERT INTO history (what) VALUES ('no'); XA END 'no'; XA PREPARE 'no';
       XA ROLLBACK 'no';
-    CREATE TEMPORARY TABLE scratch (id int); TRUNCATE scratch; DROP TABLE scratch;
+    CREATE TEMPORARY TABLE scratch (id int); TRUNCATE scratch; TRUNCATE spare;
+      DROP TABLE scratch;
     ANALYZE TABLE pages;
     SET binlog_row_image = MINIMAL; UPDATE papers SET seen = 2 WHERE id = 2;
     SET binlog_format = MIXED; UPDATE customers SET name = 'mixed' WHERE id = 3;
@@ -89,6 +91,9 @@ def test_busy_work_comes_out_right(mysql, step):
     assert "old (MyISAM) under the fence adds" in "".join(mysql.preflight().notes)
     job = move_while(mysql, step, BUSY_WORK)
     assert (job.result["rows"]["old"], job.result["rows"]["a cart"]) == (2, 1)
+    assert {each["name"] for each in job.progress if each["state"] == "copied"} == {
+        *job.result["rows"]
+    }
     mysql.run("INSERT INTO old (n) VALUES (20)", on=mysql.target)
     assert mysql.run("SELECT n FROM old ORDER BY id", on=mysql.target) == [(2,), (11,), (21,)]
 
@@ -159,7 +164,9 @@ def test_what_cannot_be_replayed_aborts_the_move(mysql, script, message):
 def test_a_neighbours_ddl_and_truncate_are_ignored(mysql):
     database, _ = mysql.source.create_shop(f"{mysql.slug}_next")
     mysql.source_before = mysql.source.contents()
-    theirs = "TRUNCATE orders; ALTER TABLE orders ADD extra int"
+    alike = f"`new-{mysql.database}`"
+    theirs = f"""TRUNCATE orders; ALTER TABLE orders ADD extra int;
+                 CREATE DATABASE {alike}; CREATE TABLE {alike}.t (n int); DROP DATABASE {alike}"""
     mysql.moved(at={"cutover": lambda: mysql.source.host.sql(theirs, database)})
     mysql.assert_lives_on(mysql.target)
 
@@ -237,3 +244,37 @@ def test_an_id_that_was_rolled_back_is_not_given_out_again(mysql):
     move_while(mysql, "cutover", "BEGIN; INSERT INTO price VALUES (0), (0); ROLLBACK")
     mysql.run("INSERT INTO price VALUES (0)", on=mysql.target)
     assert mysql.run("SELECT id FROM price", on=mysql.target) == [(3,)]
+
+
+def test_truncating_a_temporary_table_never_empties_the_real_one_of_that_name(mysql):
+    work = """SET binlog_format = STATEMENT; CREATE TEMPORARY TABLE orders (id int);
+              TRUNCATE orders"""
+    job = mysql.move(at={"cutover": lambda: mysql.source.host.sql(work, mysql.database)})
+    assert "while using temporary tables" in job.error
+    mysql.assert_lives_on(mysql.source)
+
+
+def test_a_cascade_into_row_history_is_refused(mysql):
+    if not mysql.source.host.is_mariadb:
+        pytest.skip("MySQL has none of this")
+    create = "CREATE TABLE {} (o int REFERENCES orders (id) {}) WITH SYSTEM VERSIONING"
+    mysql.run(create.format("plain", ""), create.format("nulled", "ON DELETE SET NULL"))
+    assert "system-versioned table (nulled)" in mysql.blockers()
+
+
+def test_a_snapshot_outlasts_the_servers_limit_on_idle_transactions(mysql, global_setting):
+    if not mysql.source.host.is_mariadb:
+        pytest.skip("MySQL has no such limit")
+    for site in (mysql.source, mysql.target):
+        global_setting(site.host, "idle_transaction_timeout", 1)
+        global_setting(site.host, "idle_readonly_transaction_timeout", 1)
+    mysql.moved(at=dict.fromkeys(["schema", "prove"], lambda: time.sleep(1.5)))
+
+
+def test_a_change_that_the_target_cannot_replay_aborts_the_move(mysql):
+    def clash():
+        mysql.run("DELETE FROM orders WHERE id = 1", on=mysql.target)
+        mysql.run("UPDATE orders SET customer = 2 WHERE id = 1", "UPDATE orders SET customer = id")
+
+    assert "replaying the source's changes" in mysql.move(at={"cutover": clash}).error
+    mysql.assert_lives_on(mysql.source)

@@ -1,7 +1,7 @@
 """The mover's locks and the application's must not hold each other up."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 import MySQLdb
 import pytest
@@ -125,3 +125,23 @@ def test_a_missed_cutover_opens_a_gate_that_it_had_shut(mysql, monkeypatch):
     with closing(mysql.source.connect(mysql.database, mysql.login)) as refused:
         result = mysql.moved().result
     assert (result["attempts"], result["rows"]["hits"]) == (2, 2)
+
+
+def test_lock_tables_inside_the_pause_cannot_prolong_it(mysql, monkeypatch):
+    """Through the triggers it locks the gate's table too, where the last marker has to go."""
+    waiting = "SELECT 1 FROM information_schema.processlist WHERE info LIKE 'LOCK TABLES%'"
+    write = """SET autocommit = 0, innodb_lock_wait_timeout = 10; LOCK TABLES customers WRITE;
+               UPDATE customers SET name = 'locked' WHERE id = 1; COMMIT; UNLOCK TABLES"""
+    writes = []
+
+    def lock():
+        writes.append(threads.submit(mysql.run, write))
+        with suppress(TimeoutError):
+            wait_for(lambda: mysql.source.host.sql(waiting), 0.3)
+
+    after(monkeypatch, cutover, "is_running_ddl", lock)
+    with ThreadPoolExecutor() as threads:
+        mysql.moved(max_pause_ms=1000)
+    assert "Lock wait timeout" not in str(writes[0].exception())
+    name = "Ana" if writes[0].exception() else "locked"
+    assert mysql.run("SELECT name FROM customers WHERE id = 1", on=mysql.target) == [(name,)]

@@ -1,16 +1,16 @@
 """What logical replication does not carry by itself, and what it needs."""
 
+import os
+import subprocess
 import threading
 from contextlib import closing
 
 import pytest
 
-from tenancy.engines.base import Login
 from tenancy.moves.live import Cutover
-from tenancy.servers import update_server
 from tests.support.cases import cases, read_case
 from tests.support.scene import LiveScene
-from tests.support.servers import Postgres, free_port, wait_for
+from tests.support.servers import wait_for
 from tests.support.sites import PostgresSite
 from tests.tenancy.test_postgres_contents import dump
 
@@ -44,7 +44,9 @@ BUSY_SCHEMA = """
     ALTER DOMAIN small ADD CONSTRAINT nine CHECK (VALUE < 9) NOT VALID;
     ALTER TABLE computed ADD CONSTRAINT big CHECK (n > 1) NOT VALID;
     COMMENT ON CONSTRAINT big ON computed IS 'kept';
+    CREATE TABLE ledger AS SELECT 1 AS n;
     CREATE MATERIALIZED VIEW total AS SELECT sum(seen) FROM papers;
+    CREATE PUBLICATION theirs FOR TABLE ledger WITH (publish = 'insert, delete');
     SELECT lo_from_bytea(7001, 'old'), lo_from_bytea(7002, 'gone');
 """
 BUSY_WORK = """
@@ -116,6 +118,8 @@ def test_every_kind_of_change_arrives_once(request, control, pg_one, unique, ste
         "ALTER TABLE orders ALTER note TYPE text USING upper(note)",
         "ALTER SEQUENCE orders_id_seq INCREMENT 2",
         "COMMENT ON TABLE orders IS 'new'",
+        "ALTER SEQUENCE orders_id_seq OWNED BY NONE",
+        "COMMENT ON DATABASE {database} IS 'new'",
         "ALTER DATABASE {database} SET work_mem = '9MB'",
         "ALTER ROLE {database}_app CONNECTION LIMIT 50",
     ],
@@ -123,54 +127,6 @@ def test_every_kind_of_change_arrives_once(request, control, pg_one, unique, ste
 def test_no_kind_of_ddl_is_lost(postgres, change):
     job, _ = move_while(postgres, "cutover", change.format(database=postgres.database))
     assert "changed during the move" in job.error
-
-
-def test_the_preflight_names_late_tables_and_refuses_too_long_a_pause(postgres):
-    postgres.run(
-        "CREATE TABLE hits (page text)", "CREATE UNLOGGED TABLE cache (id int PRIMARY KEY)"
-    )
-    [note] = [note for note in postgres.preflight().notes if "under the fence" in note]
-    assert "cache (unlogged), hits (no key)" in note
-    postgres.run("INSERT INTO hits SELECT md5(n::text) FROM generate_series(1, 100000) n")
-    assert "would then pass --max-pause-ms (250)" in postgres.blockers(max_pause_ms=250)
-
-
-def test_the_preflight_names_each_missing_setting(control, pg_two, unique):
-    with Postgres(fsync="off", max_replication_slots="0") as plain:
-        scene = LiveScene(PostgresSite("one", plain), PostgresSite("two", pg_two), unique)
-        blockers = scene.blockers()
-        for advice in ("wal_level = logical", "max_replication_slots = 1", "max_slot_wal_keep"):
-            assert advice in blockers
-        assert "max_slot_wal_keep" not in scene.blockers(max_wal_mb=100)
-
-
-def test_the_target_uses_the_sources_replication_address(postgres):
-    update_server("one", None, None, None, f"127.0.0.1:{free_port()}")
-    assert "--replication-address" in postgres.blockers()
-    update_server("one", None, None, None, f"localhost:{postgres.source.host.port}")
-    query = "SELECT subconninfo FROM pg_subscription"
-    seen = []
-    postgres.moved(at={"cutover": lambda: seen.extend(postgres.target.host.sql(query))})
-    assert "host=localhost" in seen[0][0]
-    assert postgres.source.host.password not in seen[0][0]
-
-
-def test_admins_who_are_no_superusers_are_told_what_to_grant(control, pg_one, pg_newer, unique):
-    admin = Login(f"{unique}_admin", f"secret-{unique}")
-    for host in (pg_one, pg_newer):
-        host.sql(f"CREATE ROLE {admin.user} LOGIN CREATEDB CREATEROLE PASSWORD '{admin.password}'")
-    sites = PostgresSite("one", pg_one, admin), PostgresSite("two", pg_newer, admin)
-    scene = LiveScene(*sites, unique)
-    pg_one.sql(f"GRANT {scene.login.user} TO {admin.user}")
-    scene.run("CREATE TABLE hits (page text)")
-    blockers = scene.preflight().blockers
-    assert len(blockers) == 3
-    for blocker in blockers:
-        host = pg_one if '"one"' in blocker.message else pg_newer
-        host.sql(blocker.message.partition("Run there: ")[2].removesuffix("."))
-    scene.moved(at={"cutover": scene.later("INSERT INTO hits VALUES ('a')")}, drop_source=True)
-    scene.assert_lives_on(scene.target)
-    assert admin.password not in (pg_newer.folder / "log").read_text()
 
 
 def test_the_move_aborts_before_the_source_keeps_too_much_wal(postgres):
@@ -255,3 +211,26 @@ def test_only_views_refreshed_during_the_move_are_refreshed_and_in_order(postgre
     postgres.moved(at={"cutover": postgres.later(*work)})
     query = "SELECT * FROM m, a, z, stale"
     assert postgres.run(query, on=postgres.target) == [(5, 5, 5, 4)]
+
+
+def test_the_tenant_can_still_back_itself_up(postgres):
+    """pg_dump locks every table that it finds, the marker included."""
+    backups = []
+
+    def back_up(site):
+        url = site.host.url(postgres.login.user, postgres.database)
+        password = os.environ | {"PGPASSWORD": postgres.login.password}
+        command = [site.host.programs / "pg_dump", url]
+        backups.append(subprocess.run(command, env=password, capture_output=True, text=True))
+
+    postgres.moved(
+        at={"cutover": lambda: back_up(postgres.source), "prove": lambda: back_up(postgres.target)}
+    )
+    assert [(each.returncode, "O'Hara" in each.stdout) for each in backups] == [(0, True)] * 2
+
+
+def test_tables_that_swap_names_after_the_switch_are_inconclusive(postgres):
+    postgres.run("CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b AS SELECT 1 AS id")
+    swap = "ALTER TABLE a RENAME TO x; ALTER TABLE b RENAME TO a; ALTER TABLE x RENAME TO b"
+    job = postgres.move(at={"prove": postgres.later(swap, on=postgres.target)})
+    assert (job.state, job.result["proof"]["inconclusive"]) == ("succeeded", ["a", "b"])

@@ -18,6 +18,8 @@ COM_BINLOG_DUMP = 0x12
 HEADER_BYTES = 19
 CHECKSUM_BYTES = 4
 STATEMENT_END = 1
+# In the header's flags.
+USES_TEMPORARY_TABLE = 4
 
 QUERY, FORMAT, XID, LOAD_QUERY, TABLE_MAP, XA_PREPARE = 2, 15, 16, 18, 19, 38
 # Inserts, updates and deletes in both layouts, and MySQL's partial update of JSON.
@@ -43,6 +45,7 @@ class Query(NamedTuple):
     session_id: int
     database: str
     text: str
+    uses_temporary_table: bool
 
 
 class Event(NamedTuple):
@@ -67,7 +70,9 @@ class Event(NamedTuple):
     def query(self) -> Query:
         session_id, _, name_bytes, _, status_bytes = struct.unpack_from("<IIBHH", self.body)
         rest = self.body[(26 if self.kind == LOAD_QUERY else 13) + status_bytes :]
-        return Query(session_id, decode(rest[:name_bytes]), decode(rest[name_bytes + 1 :]))
+        database, text = decode(rest[:name_bytes]), decode(rest[name_bytes + 1 :])
+        flags = self.whole[HEADER_BYTES - 2]
+        return Query(session_id, database, text, bool(flags & USES_TEMPORARY_TABLE))
 
     def as_whole_statement(self) -> bytes:
         """The event that ended the statement may be about a table that is left out."""

@@ -90,9 +90,8 @@ class Filter:
         """`tables` are those to replicate. `mover` is the session that pauses the events."""
         self.database, self.tables, self.gate, self.mover = database, tables, gate, mover
         self.folds_case, self.savepoint_key = folds_case, savepoint_key
-        self.mention = re.compile(
-            rf"""(?<![\w$]){re.escape(database.replace("`", "``"))}[`"]?\s*\.""", re.IGNORECASE
-        )
+        name = re.escape(database.replace("`", "``"))
+        self.mention = re.compile(rf"""(?:`{name}`|"{name}"|(?<![\w$]){name})\s*\.""", FLAGS)
         self.maps: dict[bytes, tuple[tuple[str, str], bytes]] = {}
         self.open = Transaction()
         self.prepared: dict[str, list[Rows]] = {}
@@ -158,6 +157,13 @@ class Filter:
                 database, table = database.lower(), table.lower()
             if database != self.database:
                 return []
+            # The flag may also be left from an earlier statement of a procedure.
+            if query.uses_temporary_table:
+                raise EngineError(
+                    f"connection {query.session_id} on the source truncated {table} while using "
+                    "temporary tables, and the log does not say whether this was one. Move the "
+                    "tenant again once that has finished."
+                )
             return [Truncate(table)]
         if query.database != self.database and not self.mention.search(query.text):
             return []

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 
-from tenancy.engines.base import Artifact, CloneRequest, Observer
+from tenancy.engines.base import Artifact, CloneRequest, Observer, TableProgress
 from tenancy.engines.live import (
     GIVE_WAY_SECONDS,
     CutoverMissed,
@@ -50,6 +50,9 @@ class MysqlLiveClone(MysqlClone, LiveClone):
 
     # The copy
 
+    def connect(self, server: Server) -> list[Session]:
+        return [gate.allow_idle_snapshot(session) for session in super().connect(server)]
+
     def read_source(self) -> None:
         fence.journal(self.source, self.name)
         fence.install(self.source, self.fence, ONLY_LOGGED_WRITES, fence.wait_gently)
@@ -58,11 +61,13 @@ class MysqlLiveClone(MysqlClone, LiveClone):
         self.late = [table for table in self.tables if is_late(table)]
         self.replicated = [table.name for table in self.tables if not is_late(table)]
         self.pieces = [piece for piece in self.pieces if not is_late(piece.table)]
+        self.progress = {name: self.progress[name] for name in self.replicated}
         references = catalog.read_references(self.inspector, self.name)
         self.parents = {each.referenced_table_name for each in references}
         self.accounts = drift.accounts(self.source, self.plan_roles())
         self.readers = self.connect(self.source)
         self.start = gate.take_snapshot(self.source, self.fence, self.readers)
+        self.snapshot_taken = time.monotonic()
 
     @contextmanager
     def _reading(self, session: Session, piece: Piece) -> Iterator[None]:
@@ -116,7 +121,7 @@ class MysqlLiveClone(MysqlClone, LiveClone):
             for piece, each in self.source_sums.items()
             if piece.table.name not in self.emptied
         }
-        return dict.fromkeys(self.progress, 0) | super().verify()
+        return {table.name: 0 for table in self.tables} | super().verify()
 
     def publish(self) -> None:
         provision.publish(self.target, self.name, self.tables, self.request.login)
@@ -227,7 +232,8 @@ class MysqlLiveClone(MysqlClone, LiveClone):
             self.gate.shut()
         if cutover.is_running_ddl(self.source, self.name):
             raise CutoverMissed("DDL was running on the source.")
-        stream.send_marker(as_last=True)
+        if not stream.send_last_marker(attempt.reader, deadline - time.monotonic()):
+            raise CutoverMissed("the time ran out while writing the marker.")
         counters = cutover.read_counters(self.inspector, self.name)
         if not stream.has_marker(deadline - time.monotonic()):
             raise CutoverMissed("the time ran out while waiting for the target to catch up.")
@@ -241,6 +247,8 @@ class MysqlLiveClone(MysqlClone, LiveClone):
     # The proof
 
     def prove(self) -> dict[str, Verdict]:
+        for name, each in self.attempt.late_sums.items():
+            self.progress[name] = TableProgress(name, each.rows, rows=each.rows, state="copied")
         source, target = proof.Side(), proof.Side()
         self.proving = target
         try:

@@ -68,6 +68,12 @@ def can_release_tables(server: Server) -> bool:
     )
 
 
+def allow_idle_snapshot(session: Session) -> Session:
+    if session.is_mariadb:
+        session.set({"idle_transaction_timeout": 0, "idle_readonly_transaction_timeout": 0})
+    return session
+
+
 def begin_snapshot(sessions: list[Session]) -> None:
     """The sessions must not write after this."""
     for session in sessions:

@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from tenancy.engines.base import Findings
-from tenancy.engines.live import LiveLimits, report_late_copy
+from tenancy.engines.live import LiveLimits, report_pause
 from tenancy.engines.mysql import catalog, ledger
 from tenancy.engines.mysql.catalog import Table
 from tenancy.engines.mysql.connection import Server
@@ -44,13 +44,31 @@ def check(
         held.require(findings, "replay the source's changes", [replay])
 
     tables = catalog.read_tables(source.admin, database)
+    check_history(source, database, tables, findings)
     late = [table for table in tables if is_late(table)]
     cost = sum(TABLE_MS + each.estimate * ROW_MS + each.size / 2**20 * MEGABYTE_MS for each in late)
-    report_late_copy([f"{each.name} ({each.engine})" for each in late], cost, limits, findings)
+    report_pause([f"{each.name} ({each.engine})" for each in late], cost, limits, findings)
     if keyless := [each.name for each in tables if each.engine == "InnoDB" and not each.key]:
         findings.notes.append(
             f"Tables with no primary key ({some(keyless)}) are replicated and add nothing to the "
             "pause, but the target may scan one for each row that is updated or deleted."
+        )
+
+
+def check_history(source: Server, database: str, tables: list[Table], findings: Findings) -> None:
+    """A cascade is not logged. The target runs it again, and dates the old row by its own clock."""
+    if not (versioned := {table.name for table in tables if table.period}):
+        return
+    keys = catalog.listing(source.admin, "referential_constraints", database)
+    cascading = {
+        key.table_name
+        for key in keys
+        if {key.update_rule, key.delete_rule} - {"RESTRICT", "NO ACTION"}
+    }
+    if affected := versioned & cascading:
+        findings.block(
+            f"a foreign key cascades into a system-versioned table ({some(affected)}), and "
+            "replication would change the dates of its history. Move without --live."
         )
 
 

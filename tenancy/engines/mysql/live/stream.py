@@ -11,8 +11,8 @@ from contextlib import closing
 
 from tenancy.engines.base import Artifact
 from tenancy.engines.live import schema_changed
-from tenancy.engines.mysql import fence
-from tenancy.engines.mysql.connection import A_YEAR, Server, ident, literal
+from tenancy.engines.mysql import fence, locks
+from tenancy.engines.mysql.connection import A_YEAR, Server, Session, ident, literal
 from tenancy.engines.mysql.live.binlog import Position, Reader
 from tenancy.engines.mysql.live.changes import Filter, Format, Marker, Rows, Truncate
 from tenancy.errors import EngineError
@@ -55,13 +55,20 @@ class Stream:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="xolo-replay")
         self._running = self._thread.submit(self._run)
 
-    def send_marker(self, as_last: bool = False) -> None:
+    def send_marker(self) -> None:
+        self.source.admin.run(self._next_marker(as_last=False))
+
+    def send_last_marker(self, session: Session, seconds: float) -> bool:
+        """A client's LOCK TABLES takes the gate's table too, and may be waiting at the gate."""
+        return locks.briefly(self.source, session, self._next_marker(as_last=True), seconds)
+
+    def _next_marker(self, as_last: bool) -> str:
         with self.progress:
             # Row 1 is the gate itself.
             self.sent = max(self.sent, 1) + 1
             self.last = self.sent if as_last else None
             self.progress.notify_all()
-        self.source.admin.run(f"INSERT INTO {fence.gate(self.fence.token)} VALUES ({self.sent}, 0)")
+        return f"INSERT INTO {fence.gate(self.fence.token)} VALUES ({self.sent}, 0)"
 
     def has_marker(self, seconds: float) -> bool:
         with self.progress:

@@ -73,6 +73,7 @@ class PostgresLiveClone(PostgresClone, LiveClone):
     def _create_slot(self) -> None:
         statement = f"CREATE_REPLICATION_SLOT {self.name} LOGICAL pgoutput EXPORT_SNAPSHOT"
         self.snapshot = self.anchor.row(statement).snapshot_name
+        self.snapshot_taken = time.monotonic()
 
     def _dump(self) -> None:
         script = self.run_pg_dump("--create", f"--snapshot={self.snapshot}")

@@ -35,6 +35,11 @@ WHOLE = [
 ]  # fmt: skip
 OTHERS = [
     "pg_description WHERE objoid >= 16384 AND classoid <> 'pg_largeobject'::regclass",
+    "pg_seclabel WHERE classoid <> 'pg_largeobject'::regclass",
+    "pg_shdescription WHERE objoid = (SELECT oid FROM here)",
+    # A sequence's OWNED BY.
+    """pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'a'
+       AND objid IN (SELECT oid FROM relations WHERE relkind = 'S')""",
     "pg_db_role_setting WHERE setdatabase = (SELECT oid FROM here)",
     "pg_publication WHERE oid IN (TABLE publications)",
     "pg_publication_rel WHERE prpubid IN (TABLE publications)",
@@ -55,7 +60,7 @@ FINGERPRINT = f"""
     WITH schemas AS (SELECT oid FROM pg_namespace WHERE nspname !~ '^pg_' AND nspname <> %(hide)s),
     relations AS (SELECT oid, ROW(oid, relname, relnamespace, relowner, relacl, reloptions,
                                   relpersistence, relrowsecurity, relforcerowsecurity, relreplident,
-                                  relispopulated)::text AS state
+                                  relispopulated)::text AS state, relkind
                   FROM pg_class WHERE oid >= 16384 AND relnamespace IN (TABLE schemas)),
     publications AS (SELECT oid FROM pg_publication
                      WHERE pubname NOT IN (%(hide)s, %(hide)s || '_truncate')),
@@ -65,13 +70,14 @@ FINGERPRINT = f"""
         (SELECT sum(hashtext(state)) FROM relations),
         (SELECT sum(hashtext(s::text)) FROM pg_sequence s
          WHERE seqrelid IN (SELECT oid FROM relations)),
+        (SELECT sum(hashtext(m::text)) FROM pg_user_mappings m),
         (SELECT ROW(datdba, datconnlimit, ARRAY(
              SELECT a FROM aclexplode(nullif(datacl, '{{}}')) a
              WHERE pg_get_userbyid(grantee) <> %(user)s)) FROM here)
     )::text
 """
 STORAGE = """
-    SELECT ROW(array_agg(ROW(oid, relfilenode, (
+    SELECT ROW(array_agg(ROW(oid, relname, relnamespace, relfilenode, (
                    SELECT sum(hashtext(xmin::text)) FROM pg_attribute WHERE attrelid = c.oid
                )) ORDER BY oid), (SELECT sum(hashtext(xmin::text)) FROM pg_enum))::text
     FROM pg_class c

@@ -30,8 +30,11 @@ EXACT_TEXT = {"DateStyle": "ISO", "IntervalStyle": "postgres", "extra_float_digi
 # beside any warning, so it must never be given a publication that does not exist.
 SUBSCRIBE = """DO $$ BEGIN
     EXECUTE format({statement}, current_setting('xolo.source'));
-EXCEPTION WHEN OTHERS THEN RAISE USING MESSAGE = SQLERRM, ERRCODE = SQLSTATE;
+EXCEPTION WHEN query_canceled THEN RAISE 'no answer within {seconds} s';
+          WHEN OTHERS THEN RAISE USING MESSAGE = SQLERRM, ERRCODE = SQLSTATE;
 END $$"""
+# A subscriber ignores connect_timeout.
+ROUTE_SECONDS = 10
 
 
 def name_of(token: str) -> str:
@@ -50,9 +53,11 @@ def connect(server: Server, database: str, encoding: str = "UTF8") -> Session:
 
 
 def marker_table(name: str) -> str:
+    """Anyone may read it, or the tenant's own pg_dump would fail."""
     return f"""CREATE SCHEMA {name};
                CREATE TABLE {name}.marker (id int PRIMARY KEY, number bigint NOT NULL);
-               INSERT INTO {name}.marker VALUES (1, 0);"""
+               INSERT INTO {name}.marker VALUES (1, 0);
+               GRANT USAGE ON SCHEMA {name} TO PUBLIC; GRANT SELECT ON {name}.marker TO PUBLIC;"""
 
 
 def publish(session: Session, name: str, split: Split) -> None:
@@ -108,8 +113,10 @@ def subscribe(target: Session, source: Server, database: str, login: Login, name
         f"WITH ({options})"
     )
     target.rows("SELECT set_config('xolo.source', %s, true) IS NULL", [address])
+    target.run(f"SET LOCAL statement_timeout = '{ROUTE_SECONDS}s'")
     target.run(
-        SUBSCRIBE.format(statement=literal(statement)), f'connecting to server "{source.name}"'
+        SUBSCRIBE.format(statement=literal(statement), seconds=ROUTE_SECONDS),
+        f'connecting to server "{source.name}"',
     )
 
 

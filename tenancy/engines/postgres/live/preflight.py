@@ -1,12 +1,13 @@
 """What a live move needs beyond a clone. It changes nothing."""
 
+import re
 import secrets
 from contextlib import closing
 
 from psycopg import Rollback
 
 from tenancy.engines.base import Findings, Login
-from tenancy.engines.live import LiveLimits, report_late_copy
+from tenancy.engines.live import LiveLimits, report_pause
 from tenancy.engines.postgres import privileges
 from tenancy.engines.postgres.connection import IMPATIENT, UNHINDERED, Server, Session, ident
 from tenancy.engines.postgres.live import objects
@@ -17,6 +18,7 @@ FREE = "SELECT current_setting(%s)::int - count(*) FROM {}"
 WORKERS = "pg_stat_subscription WHERE pid IS NOT NULL"
 OWNERS = """SELECT DISTINCT pg_get_userbyid(relowner) FROM pg_class
             WHERE oid = ANY(%s::text[]::regclass[])"""
+ANY_STANDBY = re.compile(r'(^|[\s,(])"?\*"?($|[\s,)])')
 HAS_MONEY = """
     SELECT true FROM pg_attribute WHERE atttypid IN ('money'::regtype, 'money[]'::regtype)
     UNION SELECT true FROM pg_type WHERE typbasetype = 'money'::regtype
@@ -31,7 +33,7 @@ def check(
     with closing(source.connect(database, source.require(database).charset, IMPATIENT)) as inside:
         split = split_tables(inside)
         check_publishing(source, inside, split, findings)
-    report_late_copy(split.reasons, split.late_ms, limits, findings)
+    report_pause(split.reasons, split.late_ms, limits, findings)
     if split.late and not objects.may_act_as_replica(target):
         grant = (
             f"GRANT SET ON PARAMETER session_replication_role TO {privileges.admin_name(target)}"
@@ -70,6 +72,12 @@ def check_source(source: Server, database: str, limits: LiveLimits, findings: Fi
             f'server "{source.name}" has no max_slot_wal_keep_size, so a mover that died could let '
             "its disk fill. Run there: ALTER SYSTEM SET max_slot_wal_keep_size = '10GB'; SELECT "
             "pg_reload_conf(). Or waive that with --max-wal-mb, which the mover itself enforces."
+        )
+    if ANY_STANDBY.search(source.admin.value("SHOW synchronous_standby_names")):
+        findings.block(
+            f'server "{source.name}" has * in synchronous_standby_names, so the move\'s '
+            "subscription could count as a standby, and confirm every database's commits in place "
+            "of a real one. Name the standbys in that setting, or move without --live."
         )
     has_room(source, findings, "max_replication_slots", "pg_replication_slots")
     # One holds the snapshot while the other tries the route.
@@ -148,17 +156,18 @@ def check_route(source: Server, target: Server, database: str, findings: Finding
     if not target.admin.value("SELECT has_database_privilege(current_database(), 'CREATE')"):
         findings.notes.append("The route from the target to the source is tried before the copy.")
         return
-    name = objects.name_of(secrets.token_hex(8))
+    name, user = (objects.name_of(secrets.token_hex(8)) for _ in range(2))
     try:
         with target.admin.transaction():
-            objects.subscribe(target.admin, source, database, Login(name, "none"), name)
+            objects.subscribe(target.admin, source, database, Login(user, "none"), name)
             raise Rollback
     except EngineError as error:
-        refusals = [f'authentication failed for user "{name}"', f'role "{name}" does not']
-        if not objects.may_create_user(source):
-            # It may still let the admin in.
-            refusals.append("pg_hba.conf")
-        if not any(refusal in error.message for refusal in refusals):
+        # In any language, each of the source's refusals names the user: with TLS, and without.
+        refusals = error.message.count(user)
+        # Otherwise the admin logs in, for whom pg_hba.conf may have a line of its own.
+        if objects.may_create_user(source):
+            refusals -= error.message.count("pg_hba.conf")
+        if refusals < 1:
             findings.block(no_route(source, error).message)
 
 

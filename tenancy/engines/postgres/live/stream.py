@@ -39,6 +39,14 @@ UNVALIDATED = """
                     ELSE 'DOMAIN ' || contypid::regtype END AS holder FROM pg_constraint) c
     WHERE contype IN ('c', 'n') AND NOT convalidated AND coninhcount = 0
 """
+# A publication of the tenant's own would refuse the emptying of a late table that has no key.
+PUBLISHING = """
+    SELECT format('ALTER PUBLICATION %I SET (publish = %L)', pubname, '') AS mute,
+           format('ALTER PUBLICATION %I SET (publish = %L)', pubname, concat_ws(',',
+                  CASE WHEN pubinsert THEN 'insert' END, CASE WHEN pubupdate THEN 'update' END,
+                  'delete', CASE WHEN pubtruncate THEN 'truncate' END)) AS restore
+    FROM pg_publication WHERE pubdelete
+"""
 WORKER = "SELECT pid FROM pg_stat_subscription WHERE subname = %s AND received_lsn IS NOT NULL"
 
 
@@ -55,7 +63,9 @@ class Stream:
         self.receiver = objects.connect(self.target, self.database.datname, self.encoding)
 
     def start(self, source: Server, login: Login) -> None:
-        firing = self.receiver.rows(FIRING) + self.receiver.rows(UNVALIDATED)
+        firing = [
+            row for query in (FIRING, UNVALIDATED, PUBLISHING) for row in self.receiver.rows(query)
+        ]
         self.restore_muted = "".join(f"{each.restore};" for each in reversed(firing))
         with self.receiver.transaction():
             self.receiver.run("".join(f"{each.mute};" for each in firing))
