@@ -1,10 +1,12 @@
 """Benefits, branches and customer types under /api/v1/, in the JSON of an import."""
 
 from collections.abc import Iterator
+from types import GenericAlias
 from typing import Any, ClassVar
 
 import msgspec
-from django.urls import URLPattern, path
+from django.urls import URLPattern
+from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -12,8 +14,8 @@ from beneficios.configuration import editing, revisions
 from beneficios.configuration.editing import Entry
 from beneficios.configuration.tables import label
 from beneficios.errors import InvalidConfiguration, RecordConflict, RecordNotFound, unreadable
-from beneficios.rules.records import SECTIONS, fold
-from tenancy.api.base import STATUS, ApiView, error_response
+from beneficios.rules.records import SECTIONS, SINGULAR, fold
+from tenancy.api.base import STATUS, ApiView, error_response, route
 
 
 class RecordView(ApiView):
@@ -21,7 +23,7 @@ class RecordView(ApiView):
 
     read_scope, write_scope = "benefits:read", "benefits:write"
     statuses: ClassVar = STATUS | {RecordNotFound: 404, RecordConflict: 409}
-    section = ""
+    tag, section = "benefits", ""
 
     def entry(self, partial: bool = False, **defaults: Any) -> Entry:
         if not isinstance(self.request.data, dict):
@@ -67,10 +69,32 @@ class RecordDetail(RecordView):
         return Response(status=204)
 
 
+def described(section: str) -> tuple[type[RecordView], type[RecordView]]:
+    """The section's two views, with its record as the body in the OpenAPI description."""
+    record, name = SECTIONS[section], SINGULAR[section]
+    results: Any = GenericAlias(list, record)
+    listing = msgspec.defstruct(
+        f"{record.__name__}List", [("config_version", int), ("results", results)]
+    )
+    on_list = extend_schema_view(
+        get=extend_schema(summary=f"List every {name}.", responses=listing),
+        post=extend_schema(summary=f"Add a {name}.", request=record, responses={201: record}),
+    )
+    on_detail = extend_schema_view(
+        get=extend_schema(summary=f"Show a {name}.", responses=record),
+        put=extend_schema(summary=f"Replace a {name}.", request=record, responses=record),
+        patch=extend_schema(summary="Change some fields.", request=dict, responses=record),
+        delete=extend_schema(summary=f"Delete a {name}.", responses={204: None}),
+    )
+    return (
+        on_list(type("RecordList", (RecordList,), {"section": section})),
+        on_detail(type("RecordDetail", (RecordDetail,), {"section": section})),
+    )
+
+
 def routes() -> Iterator[URLPattern]:
     for section in SECTIONS:
         prefix = f"tenants/<slug:slug>/{section.replace('_', '-')}"
-        # With and without the slash: a redirect would lose the body of a write.
-        for end in ("/", ""):
-            yield path(f"{prefix}{end}", RecordList.as_view(section=section))
-            yield path(f"{prefix}/<str:code>{end}", RecordDetail.as_view(section=section))
+        listing, detail = described(section)
+        yield from route(prefix, listing.as_view())
+        yield from route(f"{prefix}/<str:code>", detail.as_view())

@@ -50,6 +50,10 @@ def longest_delay() -> float:
     return (POLL_SECONDS_WITH_REDIS if conf.REDIS_URL else POLL_SECONDS) + 0.1
 
 
+def last_number() -> int:
+    return EventCounter.objects.values_list("last", flat=True).first() or 0
+
+
 def publish(name: str, tenant_slug: str = "", **data: Any) -> None:
     with transaction.atomic():
         counter = EventCounter.objects.filter(pk=1)
@@ -69,9 +73,8 @@ def _announce(event: Event) -> None:
         return
     import redis
 
-    message = {"number": event.number, "event": event.name, "tenant": event.tenant_slug}
     try:
-        redis_client(conf.REDIS_URL).publish(CHANNEL, json.dumps(event.data | message))
+        redis_client(conf.REDIS_URL).publish(CHANNEL, json.dumps(event.as_dict()))
     except redis.RedisError as error:
         logger.warning("Redis did not take %s; processes will poll for it: %s", event, error)
 
@@ -101,7 +104,7 @@ class Follower:
         """Call before reading anything that an event would outdate."""
         with self._lock:
             if self._thread is None:
-                cursor = EventCounter.objects.values_list("last", flat=True).first() or 0
+                cursor = last_number()
                 self._thread = threading.Thread(
                     target=self._follow, args=[cursor], name="xolo-events", daemon=True
                 )

@@ -5,7 +5,7 @@ from typing import TypedDict
 from tenancy.engines import open_engine
 from tenancy.engines.base import Login
 from tenancy.models import Server, Tenant
-from tenancy.tenants import note
+from tenancy.tenants import get_tenant, note
 
 
 class Connection(TypedDict):
@@ -20,6 +20,16 @@ class Connection(TypedDict):
     # None where Xolo was never told it.
     password: str | None
     url: str
+
+
+class Lookup(TypedDict):
+    tenant: str
+    status: str
+    message: str
+    # For the moment of a live move's cutover, in which the tenant stays active.
+    paused: bool
+    # None unless it is active, so that a client that ignores the status still stays out.
+    connection: Connection | None
 
 
 def connection_of(tenant: Tenant) -> Connection:
@@ -42,6 +52,18 @@ def connection_of(tenant: Tenant) -> Connection:
         user=login.user or None,
         password=login.password,
         url=url,
+    )
+
+
+def look_up(slug: str) -> Lookup:
+    """Never from a cache: a client asks just after it has met a fence."""
+    tenant = get_tenant(slug)
+    return Lookup(
+        tenant=slug,
+        status=tenant.status,
+        message=tenant.message,
+        paused=tenant.cutover == Tenant.Cutover.PAUSED,
+        connection=connection_of(tenant) if tenant.status == Tenant.Status.ACTIVE else None,
     )
 
 

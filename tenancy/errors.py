@@ -118,6 +118,10 @@ class TenantSuspended(XoloError):
     code = "TENANCY_TENANT_SUSPENDED"
 
 
+class CursorExpired(XoloError):
+    code = "TENANCY_CURSOR_EXPIRED"
+
+
 def describe(error: BaseException) -> str:
     """One error as the cause inside another's message."""
     if isinstance(error, XoloError):

@@ -83,6 +83,8 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.staticfiles",
     "axes",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
     "tenancy",
     "migrator",
     "beneficios",
@@ -142,6 +144,20 @@ UNFOLD = {
     "SITE_SYMBOL": "database",
     "LOGIN": {"form": "xolo.login.LoginForm"},
     "DASHBOARD_CALLBACK": "xolo.console.dashboard",
+}
+REST_FRAMEWORK = {"DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema"}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Xolo",
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "DEFAULT_GENERATOR_CLASS": "tenancy.api.description.Generator",
+    # Enumerations stay beside their fields, which share names such as "status".
+    "POSTPROCESSING_HOOKS": [],
+    "SERVE_AUTHENTICATION": [],
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+    # Otherwise the page asks swagger.io to validate the description.
+    "SWAGGER_UI_SETTINGS": {"deepLinking": True, "validatorUrl": None},
 }
 LOGGING: dict[str, Any] = {
     "version": 1,

@@ -5,7 +5,7 @@ from tenancy.models.jobs import Job, JournalEntry, KeptCopy
 from tenancy.models.log import LogEntry
 from tenancy.models.servers import Server
 from tenancy.models.tenants import Tenant
-from tenancy.models.tokens import ApiToken
+from tenancy.models.tokens import ApiToken, IdempotencyKey
 
 __all__ = [
     "ApiToken",
@@ -14,6 +14,7 @@ __all__ = [
     "Event",
     "EventCounter",
     "Finding",
+    "IdempotencyKey",
     "Job",
     "JournalEntry",
     "KeptCopy",

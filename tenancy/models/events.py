@@ -29,3 +29,8 @@ class Event(models.Model):
 
     def __str__(self) -> str:
         return f"{self.name} {self.number}"
+
+    def as_dict(self) -> dict[str, object]:
+        """As the feed and Redis carry it."""
+        head = {"number": self.number, "event": self.name, "tenant": self.tenant_slug}
+        return {**self.data, **head, "at": self.at.isoformat()}

@@ -77,3 +77,20 @@ class ApiToken(Credential):
     def as_dict(self) -> dict[str, object]:
         tenant = self.tenant and self.tenant.slug
         return super().as_dict() | {"scopes": self.scopes, "tenant": tenant}
+
+
+class IdempotencyKey(models.Model):
+    """Saved in the transaction that saves its job."""
+
+    token = models.ForeignKey(ApiToken, models.CASCADE, related_name="+")
+    key = models.CharField(max_length=255)
+    # Of the request, so that a key that comes with another is refused.
+    digest = models.CharField(max_length=64)
+    job = models.ForeignKey("tenancy.Job", models.CASCADE, null=True, related_name="+")
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["token", "key"], name="one_use_of_a_key")]
+
+    def __str__(self) -> str:
+        return self.key

@@ -67,6 +67,26 @@ def bearer(*scopes, tenant=None):
     return Client(headers={"Authorization": f"Bearer {secret}"})
 
 
+class Api:
+    """`api("POST", "tenants", slug="acme")` sends its keywords as JSON."""
+
+    def __init__(self, *scopes, tenant=None):
+        self.client = bearer(*scopes, tenant=tenant)
+
+    def __call__(self, method, route, key=None, **body):
+        content, headers = json.dumps(body) if body else "", key and {"Idempotency-Key": key}
+        address = f"/api/v1/{route}"
+        return self.client.generic(method, address, content, "application/json", headers=headers)
+
+    def rows(self, route):
+        """Of every page."""
+        found, address = [], f"/api/v1/{route}"
+        while address:
+            page = self.client.get(address).json()
+            found, address = found + page["results"], page["next"]
+        return found
+
+
 def row_of(model, tenant):
     """The tenant's, if rows of that kind belong to one."""
     rows, fields = model._default_manager, {field.name for field in model._meta.fields}

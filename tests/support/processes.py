@@ -80,7 +80,15 @@ class Xolo:
         """Returns once the web server answers, with its address as `url`."""
         bind = f"127.0.0.1:{free_port()}"
         options = arguments or ("--workers", "1", "--job-workers", "1")
-        process = self.start("serve", "--bind", bind, *options, **environment)
+        return self._listening(self.start("serve", "--bind", bind, *options, **environment), bind)
+
+    def web(self, **environment):
+        """One web process, with no Celery beside it."""
+        bind = f"127.0.0.1:{free_port()}"
+        gunicorn = ("-m", "gunicorn", "--config", "python:xolo.gunicorn", "--bind", bind)
+        return self._listening(self.spawn(sys.executable, *gunicorn, **environment), bind)
+
+    def _listening(self, process, bind):
         process.url = f"http://{bind}"
 
         def answers():

@@ -1,0 +1,18 @@
+"""What must not grow with the fleet. benchmarks/fleet_scale.py has the times."""
+
+from tenancy import credentials
+from tenancy.scopes import SCOPES
+from tests.fleet.crowd import FILTERED, add_crowd, addresses, queries_by_page
+from tests.fleet.world import populate
+
+
+def test_no_page_or_list_makes_more_queries_for_more_tenants(operator, tmp_path):
+    [acme] = populate(tmp_path, ["acme"])
+    acme.refresh_from_db()
+    pages, secret = addresses(acme), credentials.issue_token("tool", SCOPES)[1]
+    add_crowd(acme, acme.server, range(2))
+    few = queries_by_page(pages, operator, secret)
+    assert few.keys() > {*FILTERED, "/admin/tenancy/tenant/", "/api/v1/plans/"}
+    add_crowd(acme, acme.server, range(2, 12))
+    many = queries_by_page(few, operator, secret)
+    assert {page: (few[page], many[page]) for page in few if many[page] > few[page]} == {}
