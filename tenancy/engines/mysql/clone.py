@@ -2,13 +2,14 @@
 
 import threading
 from collections import Counter
-from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 
 from tenancy.engines.base import Artifact, Clone, CloneRequest, Observer, TableProgress
 from tenancy.engines.mysql import (
     catalog,
     grants,
+    infile,
     ledger,
     pieces,
     privileges,
@@ -19,7 +20,7 @@ from tenancy.engines.mysql import (
     transfer,
 )
 from tenancy.engines.mysql.checksum import by_table, checksum
-from tenancy.engines.mysql.connection import A_YEAR, Server, Session, ident, literal
+from tenancy.engines.mysql.connection import A_YEAR, S, Server, Session, ident, literal
 from tenancy.engines.mysql.dialect import Dialect
 from tenancy.engines.mysql.dump import Definition
 from tenancy.engines.mysql.inventory import read_inventory
@@ -27,7 +28,7 @@ from tenancy.engines.mysql.pieces import Piece
 from tenancy.engines.mysql.witness import Witness
 from tenancy.engines.verification import Checksum, require_equal_rows, require_equal_schemas, some
 from tenancy.engines.workers import Crew
-from tenancy.errors import VerificationFailed
+from tenancy.errors import EngineError, VerificationFailed
 
 # Each is set only where the server has it on: some take a privilege.
 HINDRANCES = (
@@ -84,15 +85,25 @@ class MysqlClone(Clone):
         return roles.plan_roles(self.source, self.target, definers, self.request)
 
     def connect_writers(self) -> list[Session]:
-        writers = self.connect(self.target)
+        return [self._unhindered(writer) for writer in self.connect(self.target)]
+
+    def _connect_loaders(self) -> dict[Session, infile.Loader]:
+        """One beside each writer, as far as the target allows. INSERTs serve for the rest."""
+        loaders = {}
+        if self.target.settings["local_infile"] == "ON":
+            with suppress(EngineError):
+                for writer in self.writers:
+                    loaders[writer] = self._unhindered(infile.Loader.open(self.target, self.name))
+        return loaders
+
+    def _unhindered(self, writer: S) -> S:
         settings = {name: 0 for name in HINDRANCES if self.target.settings.get(name) == "ON"}
         if "innodb_strict_mode" in settings and not self._may_relax_innodb():
             del settings["innodb_strict_mode"]
         if any(table.period for table in self.tables):
             settings["system_versioning_insert_history"] = 1
-        for writer in writers:
-            writer.set(settings | {"unique_checks": 1, "innodb_lock_wait_timeout": A_YEAR})
-        return writers
+        writer.set(settings | {"unique_checks": 1, "innodb_lock_wait_timeout": A_YEAR})
+        return writer
 
     def copy_schema(self) -> None:
         references = catalog.read_references(self.inspector, self.name) if self.large else []
@@ -113,18 +124,22 @@ class MysqlClone(Clone):
         self.unfinished = Counter(piece.table.name for piece in self.pieces)
         self.with_wide_rows: list[Piece] = []
         pairs = list(zip(self.readers, self.writers, strict=True))
-        self.crew.run(pairs, self.pieces, self._start_piece)
+        self.loaders = self._connect_loaders()
+        # A piece is summed while the source has it in memory, and while LOAD DATA statements, which
+        # take turns at an AUTO_INCREMENT table, leave sessions idle.
+        work = (self._start_piece, self._sum_source)
+        tasks = [partial(each, piece) for piece in self.pieces for each in work]
+        self.crew.run(pairs, tasks, lambda pair, task: task(pair))
+        for loader in self.loaders.values():
+            loader.close()
         # On one pair of sessions, so that memory holds one huge row at a time.
         self.crew.run(pairs[:1], self.with_wide_rows, self._complete_piece)
-        # The source has nothing else to do while the target builds what is left.
-        self.summing = self._start_checksums(self.readers, self.source_sums)
         self.crew.run(self.writers[:1], [None], self._finish_schema)
         grants.give(self.target, self.name, self.plan.grants)
         paused = ledger.recall(self.source, self.fence.token, "event")
         ledger.remember(self.target, "event", paused)
 
     def copy_sequences(self) -> int:
-        self.crew.finish(self.summing)
         names = [each.name for each in self.of_kind("SEQUENCE")]
         self.sequences = sequences.copy_sequences(self.inspector, self.writers[0], names)
         return len(names) + sum(column.counts for each in self.tables for column in each.columns)
@@ -136,9 +151,12 @@ class MysqlClone(Clone):
         def read_schema(session: Session, _: object) -> None:
             schemas[session] = self.read_schema(session)
 
+        def measure(session: Session, piece: Piece) -> None:
+            target_sums[piece] = self.measure(session, piece)
+
         reader, writer = self.inspector, self.writers[0]
         reading = self.crew.start([reader], [None], read_schema)
-        self.crew.finish(self._start_checksums(self.writers, target_sums))
+        self.crew.run(self.writers, self.pieces, measure)
         copied = by_table(target_sums)
         require_equal_rows(by_table(self.source_sums), copied)
         self.crew.finish(reading + self.crew.start([writer], [None], read_schema))
@@ -190,8 +208,11 @@ class MysqlClone(Clone):
             self.progress[table].rows += rows
 
     def copy_narrow_rows(self, reader: Session, writer: Session, piece: Piece) -> bool:
-        count = partial(self._count, piece.table.name)
-        return transfer.copy_narrow_rows(reader, writer, piece, count)
+        table, loader = piece.table, self.loaders.get(writer)
+        arrival = table, table.written, partial(self._count, table.name)
+        if loader and infile.can_load(table):
+            return transfer.copy_narrow_rows(reader, piece, infile.Loads(loader, *arrival))
+        return transfer.copy_narrow_rows(reader, piece, transfer.Inserts(writer, *arrival))
 
     def copy_wide_rows(self, reader: Session, writer: Session, piece: Piece) -> None:
         transfer.copy_wide_rows(reader, writer, piece, partial(self._count, piece.table.name))
@@ -202,7 +223,10 @@ class MysqlClone(Clone):
     def read_schema(self, session: Session) -> dict[str, object]:
         return read_inventory(session, self.name, self.dialect)
 
-    def _start_piece(self, pair: tuple[Session, Session], piece: Piece) -> None:
+    def _sum_source(self, piece: Piece, pair: tuple[Session, Session]) -> None:
+        self.source_sums[piece] = self.measure(pair[0], piece)
+
+    def _start_piece(self, piece: Piece, pair: tuple[Session, Session]) -> None:
         name = piece.table.name
         self.progress[name].state = "copying"
         if self.copy_narrow_rows(*pair, piece):
@@ -234,11 +258,3 @@ class MysqlClone(Clone):
         restore.create_views(writer, self.of_kind("VIEW"))
         # The fence disabled the events, and so they arrive. They start after the switch.
         restore.create_code(writer, self.name, self.collation, self.of_kind("TRIGGER", "EVENT"))
-
-    def _start_checksums(
-        self, sessions: list[Session], into: dict[Piece, Checksum]
-    ) -> list[Future[None]]:
-        def measure(session: Session, piece: Piece) -> None:
-            into[piece] = self.measure(session, piece)
-
-        return self.crew.start(sessions, self.pieces, measure)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 from tenancy.engines.base import RESERVED_PREFIX, Address, Login, Supervisor
 from tenancy.errors import EngineError
@@ -131,7 +131,7 @@ class Session:
         self.connection = connection
         self.id: int = connection.thread_id()
         # Our own descriptor: the driver may close its one, and the number may be reused.
-        self._socket = socket.socket(fileno=os.dup(connection.fileno()))
+        self._socket = socket.socket(fileno=os.dup(self._descriptor()))
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         # A host that vanishes is noticed within a minute.
         for option, value in {"TCP_KEEPIDLE": 20, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 4}.items():
@@ -139,6 +139,13 @@ class Session:
                 self._socket.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
         self.version: str = self.value("SELECT VERSION() LIMIT 1")
         self.is_mariadb = "MariaDB" in self.version
+
+    def _descriptor(self) -> int:
+        return int(self.connection.fileno())
+
+    def _query(self, statement: bytes) -> Any:
+        self.connection.query(statement)
+        return self.connection.store_result()
 
     def pin(self) -> None:
         """Also the way back, after a statement that ran under an object's own settings."""
@@ -152,8 +159,7 @@ class Session:
         with translated(self.server, doing):
             while True:
                 try:
-                    self.connection.query(sent)
-                    return self.connection.store_result()
+                    return self._query(sent)
                 except MySQLdb.OperationalError as error:
                     # Each statement is a transaction of its own, so the loser can simply retry.
                     if error.args[0] != DEADLOCK or not retries:
@@ -200,6 +206,9 @@ class Session:
         self._socket.close()
 
 
+S = TypeVar("S", bound=Session)
+
+
 class Server:
     def __init__(self, address: Address, supervisor: Supervisor) -> None:
         self.address = address
@@ -237,9 +246,7 @@ class Server:
                 connect_timeout=10,
                 **tls_options(tls),
             )
-        session = Session(self.name, connection)
-        self.sessions.append(session)
-        return session
+        return Session(self.name, connection)
 
     @property
     def endpoint(self) -> dict[str, Any]:
@@ -253,7 +260,11 @@ class Server:
         self._open(login, database).close()
 
     def connect(self, database: str = "") -> Session:
-        session = self._open(self.address.admin, database)
+        return self.enlist(self._open(self.address.admin, database))
+
+    def enlist(self, session: S) -> S:
+        """Make a new session one of the job's."""
+        self.sessions.append(session)
         session.pin()
         # Apart, because MySQL refuses it inside a transaction, where `pin` is called too.
         session.set({"explicit_defaults_for_timestamp": 1})

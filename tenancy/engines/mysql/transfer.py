@@ -1,7 +1,6 @@
 """Streaming rows into multi-row INSERTs. The source prints each row, and the mover only joins them.
 
-Into a table that has its primary key alone, this is as fast as LOAD DATA LOCAL. It works with
-`local_infile` off, and leaves the client with no reason to hand a file to a server.
+This works for every value and with `local_infile` off. `infile` has a faster way for most tables.
 """
 
 from collections.abc import Callable, Sequence
@@ -32,6 +31,9 @@ Wrapping = tuple[bytes, bytes] | None
 class Inserts:
     """Rows on their way into one table."""
 
+    separator = b"),("
+    most_bytes = STATEMENT_BYTES
+
     def __init__(
         self, writer: Session, table: Table, columns: Sequence[Column], count: Counter
     ) -> None:
@@ -57,15 +59,15 @@ class Inserts:
             self.writer.pin()
 
     def add(self, rows: list[bytes]) -> None:
-        joined = b"),(".join(rows)
-        if len(joined) > STATEMENT_BYTES and len(rows) > 1:
+        joined = self.separator.join(rows)
+        if len(joined) > self.most_bytes and len(rows) > 1:
             for row in rows:
                 self.add([row])
             return
-        if self._bytes + len(joined) > STATEMENT_BYTES:
+        if self._bytes + len(joined) > self.most_bytes:
             self.flush()
         self._parts.append(joined)
-        self._bytes += len(joined) + 3
+        self._bytes += len(joined) + len(self.separator)
         self._rows += len(rows)
 
     def add_values(self, row: Sequence[bytes | None], wrappings: Sequence[Wrapping]) -> None:
@@ -104,9 +106,12 @@ class Inserts:
             writer.run(b"SET %b = CONCAT(%b, %b)" % (variable, so_far, chunk), self.doing)
         return variable
 
+    def send(self, rows: bytes) -> None:
+        self.writer.run(b"".join([self._head, rows, b")"]), self.doing)
+
     def flush(self) -> None:
         if self._parts:
-            self.writer.run(b"".join([self._head, b"),(".join(self._parts), b")"]), self.doing)
+            self.send(self.separator.join(self._parts))
             self.count(self._rows)
             self._parts, self._bytes, self._rows = [], 0, 0
 
@@ -121,7 +126,7 @@ def is_wide(table: Table) -> str | None:
     return f"({' OR '.join([f'{total} > {WIDE_ROW_BYTES}', *inexact])})"
 
 
-def copy_narrow_rows(reader: Session, writer: Session, piece: Piece, count: Counter) -> bool:
+def copy_narrow_rows(reader: Session, piece: Piece, inserts: Inserts) -> bool:
     """Returns whether the piece also has wide rows."""
     table = piece.table
     literals = ", ".join(map(values.as_literal, table.written)) or "''"
@@ -132,7 +137,7 @@ def copy_narrow_rows(reader: Session, writer: Session, piece: Piece, count: Coun
     skipped = False
     # MySQL's QUOTE converts bytes to the connection's character set.
     reader.set({"collation_connection": "'binary'"})
-    with Inserts(writer, table, table.written, count) as inserts:
+    with inserts:
         for chunk in reader.stream(query, ROWS_AT_ONCE, inserts.doing):
             rows = list(map(itemgetter(0), chunk))
             if None in rows:

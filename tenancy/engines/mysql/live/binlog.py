@@ -2,15 +2,15 @@
 
 import secrets
 import socket
-import ssl
 import struct
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import pymysql
 
+from tenancy.engines.mysql import packets
 from tenancy.engines.mysql.connection import A_YEAR, Server, decode
 from tenancy.errors import EngineError
 
@@ -93,37 +93,15 @@ def end_of(server: Server) -> Position:
     return Position(found.file, found.position)
 
 
-def tls_options(tls: Mapping[str, str]) -> dict[str, Any]:
-    mode = tls.get("sslmode", "prefer")
-    if mode == "disable":
-        return {"ssl_disabled": True}
-    if mode == "prefer" and "sslcert" not in tls:
-        return {}
-    context = ssl.create_default_context(cafile=tls.get("sslrootcert"))
-    context.check_hostname = mode == "verify-full"
-    if not mode.startswith("verify"):
-        context.verify_mode = ssl.CERT_NONE
-    if "sslcert" in tls:
-        context.load_cert_chain(tls["sslcert"], tls.get("sslkey"))
-    return {"ssl": context}
-
-
 class Reader:
     """Through PyMySQL's own packet methods: mysqlclient cannot ask for the log."""
 
     connection: Any
 
     def __init__(self, server: Server, start: Position) -> None:
-        self.name, admin = server.name, server.address.admin
+        self.name = server.name
         try:
-            self.connection = pymysql.connect(
-                **server.endpoint,
-                user=admin.user,
-                password=(admin.password or "").encode(),
-                connect_timeout=10,
-                read_timeout=SILENCE_SECONDS,
-                **tls_options(server.address.tls),
-            )
+            self.connection = packets.connect(server, read_timeout=SILENCE_SECONDS)
             self.connection.query(AS_A_REPLICA)
             # A server ends an earlier replica's connection that has the same number.
             replica = 2**31 + secrets.randbelow(2**31)

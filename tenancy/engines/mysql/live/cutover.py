@@ -79,7 +79,8 @@ class Attempt:
         read, written = {}, {}
         for table in self.late:
             piece = Piece(table)
-            if transfer.copy_narrow_rows(self.reader, self.writer, piece, lambda _: None):
+            inserts = transfer.Inserts(self.writer, table, table.written, lambda _: None)
+            if transfer.copy_narrow_rows(self.reader, piece, inserts):
                 transfer.copy_wide_rows(self.reader, self.writer, piece, lambda _: None)
             read[table.name] = checksum(self.reader, piece)
             written[table.name] = checksum(self.writer, piece)
