@@ -51,7 +51,12 @@ EXACT = UNHINDERED | {
 # For sessions that can meet an application's locks.
 IMPATIENT = EXACT | {"lock_timeout": "20s"}
 # Nothing here has to be durable until the copy is published, which waits for all of it.
-LOADING = EXACT | {"synchronous_commit": "off", "maintenance_work_mem": "256MB"}
+LOADING = EXACT | {
+    "synchronous_commit": "off",
+    "maintenance_work_mem": "256MB",
+    # Or the copy reaches the disk all at once, at a checkpoint, and stalls everyone's commits.
+    "backend_flush_after": "256kB",
+}
 NEWER_TIMEOUTS = {"idle_session_timeout": 14, "transaction_timeout": 17}
 END_SESSIONS_SECONDS = 10
 
