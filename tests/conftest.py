@@ -71,7 +71,8 @@ def mysql_one():
 @pytest.fixture(scope="session")
 def mysql_two():
     """Unlike the first in whatever a session inherits."""
-    with chosen_server(1, default_time_zone="+05:30", sql_mode="TRADITIONAL") as server:
+    unlike = {"default_time_zone": "+05:30", "sql_mode": "TRADITIONAL", "local_infile": "1"}
+    with chosen_server(1, **unlike) as server:
         yield server
 
 

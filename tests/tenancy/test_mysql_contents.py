@@ -5,9 +5,11 @@ import re
 import struct
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
+from tenancy.engines.mysql import infile
 from tenancy.models import Tenant
 from tests.support.cases import cases, read_case
 from tests.support.mysql_servers import products
@@ -15,6 +17,14 @@ from tests.support.mysql_servers import products
 CHARACTER_SETS = ["latin1", "utf8mb4", "utf16", "sjis", "big5", "binary"]
 
 
+@pytest.fixture(params=["ON", "OFF"])
+def local_infile(request, mysql, global_setting):
+    """It decides between LOAD DATA and INSERT."""
+    global_setting(mysql.target.host, "local_infile", request.param)
+    return request.param
+
+
+@pytest.mark.usefixtures("local_infile")
 @pytest.mark.parametrize("file", cases("mysql"))
 def test_a_case_arrives_whole(mysql, file):
     source, target, case = mysql.source.host, mysql.target.host, read_case(file, mysql.slug)
@@ -33,7 +43,7 @@ def test_a_case_arrives_whole(mysql, file):
     assert printed.replace("\t", "|").splitlines() == case["expect"]
 
 
-def test_random_values_arrive_bit_for_bit(mysql):
+def test_random_values_arrive_bit_for_bit(mysql, local_infile):
     dice = random.Random(5)
 
     def number(form):
@@ -42,7 +52,7 @@ def test_random_values_arrive_bit_for_bit(mysql):
         return value if value - value == 0 else 0.0
 
     def text(charset):
-        letters = "".join(dice.choices("a'\"\\\0\x1a\n,()%_ ñ表功😀", k=dice.randrange(12)))
+        letters = "".join(dice.choices("a'\"\\\0\x1a\n,()%_ Nñ表功😀", k=dice.randrange(12)))
         codec = {"utf8mb4": "utf-8", "utf16": "utf-16-be", "binary": "utf-8"}.get(charset, charset)
         return dice.choice([None, *9 * [letters.encode(codec, "ignore")]])
 
@@ -65,11 +75,42 @@ def test_random_values_arrive_bit_for_bit(mysql):
     if products() == ["mysql", "mariadb"]:
         [mend] = re.findall(r"noise.d holds -0.* source: (.*)\.", mysql.blockers())
         mysql.source.sql(mend, mysql.database)
+    loads = "SHOW GLOBAL STATUS LIKE 'Com_load'"
+    before = mysql.target.sql(loads, "")
     mysql.moved()
+    assert (mysql.target.sql(loads, "") != before) == (local_infile == "ON")
     assert mysql.target.sql("SELECT ATAN2(f, -1) < 0 FROM tiny", mysql.database) == [(1,)]
     as_bytes = ", ".join(f"CAST({name} AS BINARY)" for name in names)
     query = f"SELECT n, f * 1e0, d, {as_bytes} FROM noise ORDER BY n"
     assert mysql.target.sql(query, mysql.database) == rows
+
+
+def test_values_that_look_like_the_marks_of_load_data_arrive(mysql):
+    mysql.source.sql(
+        r"""CREATE TABLE t (n INT PRIMARY KEY, s VARCHAR(9), y YEAR, e ENUM('2', '1'), b BIT(64));
+            INSERT INTO t VALUES (1, 'NULL', '0000', '1', 49), (2, '\\N', 2000, '2', ~0),
+                (3, NULL, NULL, NULL, NULL), (4, "',\n'", 1901, '1', 0), (5, "''", 2155, '2', 10);
+            CREATE TABLE alone (s TEXT); INSERT INTO alone VALUES (''), ('\n'), (NULL), ('')""",
+        mysql.database,
+    )
+    queries = ["SELECT * FROM t ORDER BY n", "SELECT * FROM alone ORDER BY s"]
+    before = [mysql.source.sql(query, mysql.database) for query in queries]
+    mysql.moved()
+    assert [mysql.target.sql(query, mysql.database) for query in queries] == before
+
+
+def test_a_row_that_load_data_skips_in_a_large_table_fails_the_move(mysql, monkeypatch):
+    file = Path(__file__).parent / "cases/mysql/large-tables.sql"
+    mysql.source.script(read_case(file, mysql.slug)["setup"], mysql.database)
+    send = infile.Loads.send
+
+    def without_the_first_row(self, rows):
+        send(self, rows.partition(b"\n")[2] if self.table.name == "many" else rows)
+
+    monkeypatch.setattr(infile.Loads, "send", without_the_first_row)
+    assert re.search(
+        r"many has 30000 rows on the source and 2999\d in the copy", mysql.move().error
+    )
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from django.db import DatabaseError
 
 from tenancy.engines.base import Login
-from tenancy.engines.mysql import catalog
+from tenancy.engines.mysql import catalog, infile
 from tenancy.errors import EngineError
 from tenancy.jobs import queue
 from tenancy.models import Tenant
@@ -122,6 +122,14 @@ def test_no_connection_lets_a_server_ask_for_a_file(mysql, global_setting, tmp_p
     refused = "disabled|not allowed|rejected"
     with mysql.source.server.open() as engine, pytest.raises(EngineError, match=refused):
         engine.server.connect(mysql.database).run(load)
+    with mysql.source.server.open() as engine:
+        loader = infile.Loader.open(engine.server, mysql.database)
+        loader.load(load, b"offered", "loading")
+        with pytest.raises(RuntimeError, match="local_infile option is false"):
+            loader.run(load)
+    assert mysql.source.sql(
+        "SELECT name FROM customers WHERE name IN ('offered', 'private')", mysql.database
+    ) == [("offered",)]
     with tenant(mysql.slug) as context, pytest.raises(DatabaseError, match=refused):
         context.connection.cursor().execute(load)
     with closing(mysql.source.host.connect(mysql.database, local_infile=True)) as willing:

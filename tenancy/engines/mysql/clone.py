@@ -37,6 +37,8 @@ HINDRANCES = (
     "innodb_strict_mode",
     "sql_generate_invisible_primary_key",
 )
+# A table's checksum and its ALTER TABLE wait for each other, however long either takes.
+PATIENT = {"lock_wait_timeout": A_YEAR}
 
 
 class MysqlClone(Clone):
@@ -53,6 +55,7 @@ class MysqlClone(Clone):
         self.name = request.database
         self.progress: dict[str, TableProgress] = {}
         self.source_sums: dict[Piece, Checksum] = {}
+        self.target_sums: dict[Piece, Checksum] = {}
         # For the large tables: clauses of ALTER TABLE that wait until the rows are in.
         self.indexes: dict[str, list[str]] = {}
         self.foreign_keys: dict[str, list[str]] = {}
@@ -121,15 +124,18 @@ class MysqlClone(Clone):
         self.crew.run(self.writers, tables, restore.create)
 
     def copy_rows(self) -> None:
-        self.unfinished = Counter(piece.table.name for piece in self.pieces)
+        self.loaders = self._connect_loaders()
+        copies = pieces.joined(self.pieces, self._takes_turns)
+        self.unfinished = Counter(piece.table.name for piece in copies)
         self.with_wide_rows: list[Piece] = []
         pairs = list(zip(self.readers, self.writers, strict=True))
-        self.loaders = self._connect_loaders()
-        # A piece is summed while the source has it in memory, and while LOAD DATA statements, which
-        # take turns at an AUTO_INCREMENT table, leave sessions idle.
-        work = (self._start_piece, self._sum_source)
-        tasks = [partial(each, piece) for piece in self.pieces for each in work]
-        self.crew.run(pairs, tasks, lambda pair, task: task(pair))
+        # The checksums come last, to fill the time in which the largest table is indexed.
+        tasks = [
+            *(partial(self._start_piece, piece) for piece in copies),
+            *(partial(self._sum_source, piece) for piece in self.pieces),
+            *(partial(self._sum_target_early, piece) for piece in self.pieces),
+        ]
+        self.crew.run(pairs[: pieces.useful_workers(copies)], tasks, lambda pair, task: task(pair))
         for loader in self.loaders.values():
             loader.close()
         # On one pair of sessions, so that memory holds one huge row at a time.
@@ -145,19 +151,16 @@ class MysqlClone(Clone):
         return len(names) + sum(column.counts for each in self.tables for column in each.columns)
 
     def verify(self) -> dict[str, int]:
-        target_sums: dict[Piece, Checksum] = {}
         schemas: dict[Session, dict[str, object]] = {}
 
         def read_schema(session: Session, _: object) -> None:
             schemas[session] = self.read_schema(session)
 
-        def measure(session: Session, piece: Piece) -> None:
-            target_sums[piece] = self.measure(session, piece)
-
         reader, writer = self.inspector, self.writers[0]
         reading = self.crew.start([reader], [None], read_schema)
-        self.crew.run(self.writers, self.pieces, measure)
-        copied = by_table(target_sums)
+        left = [piece for piece in self.pieces if piece not in self.target_sums]
+        self.crew.run(self.writers, left, self._sum_target)
+        copied = by_table(self.target_sums)
         require_equal_rows(by_table(self.source_sums), copied)
         self.crew.finish(reading + self.crew.start([writer], [None], read_schema))
         arrived = sequences.read_sequences(writer, self.sequences)
@@ -226,6 +229,19 @@ class MysqlClone(Clone):
     def _sum_source(self, piece: Piece, pair: tuple[Session, Session]) -> None:
         self.source_sums[piece] = self.measure(pair[0], piece)
 
+    def _sum_target(self, writer: Session, piece: Piece) -> None:
+        self.target_sums[piece] = self.measure(writer, piece)
+
+    def _sum_target_early(self, piece: Piece, pair: tuple[Session, Session]) -> None:
+        """Only while an index is being built. After that, more sessions share what is left."""
+        name = piece.table.name
+        if self.indexes and name in self.large and not self.unfinished[name]:
+            pair[1].set(PATIENT)
+            self._sum_target(pair[1], piece)
+
+    def _takes_turns(self, table: catalog.Table) -> bool:
+        return bool(self.loaders) and infile.takes_turns(self.target, table)
+
     def _start_piece(self, piece: Piece, pair: tuple[Session, Session]) -> None:
         name = piece.table.name
         self.progress[name].state = "copying"
@@ -247,8 +263,11 @@ class MysqlClone(Clone):
         self._index(writer, table)
 
     def _index(self, writer: Session, table: str) -> None:
-        restore.add(writer, table, self.indexes.pop(table, []))
+        if table in self.large:
+            writer.set(PATIENT)
+        restore.add(writer, table, self.indexes.get(table, []))
         writer.run(f"ANALYZE TABLE {ident(table)}")
+        self.indexes.pop(table, None)
 
     def _finish_schema(self, writer: Session, _: object) -> None:
         for table, clauses in self.foreign_keys.items():

@@ -4,6 +4,7 @@ The rows come from memory. No file is opened, whichever one the server asks for.
 """
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -56,6 +57,7 @@ class Loader(Session):
             if connection._read_packet().is_load_local_packet():
                 for start in range(0, len(self._offer), STATEMENT_BYTES):
                     connection.write_packet(self._offer[start : start + STATEMENT_BYTES])
+                connection.write_packet(b"\n")
                 connection.write_packet(b"")
                 connection._read_packet()
             return None
@@ -77,6 +79,12 @@ def can_load(table: Table) -> bool:
     return bool(types) and "json" not in types and not table.period
 
 
+def takes_turns(target: Server, table: Table) -> bool:
+    """Whether a statement locks the others out until it ends, as it does by default on MariaDB."""
+    counts = any(column.counts for column in table.columns)
+    return can_load(table) and counts and target.settings["innodb_autoinc_lock_mode"] != "2"
+
+
 def statement(table: Table, columns: Sequence[Column]) -> str:
     variables = {each: f"@xolo_{n}" for n, each in enumerate(columns) if each.type in BY_NUMBER}
     fields = ", ".join(variables.get(column, column.sql) for column in columns)
@@ -90,16 +98,30 @@ class Loads(Inserts):
 
     writer: Loader
     separator = b"\n"
-    most_bytes = 2 << 20
+    most_bytes = 4 << 20
 
     def __init__(
         self, writer: Loader, table: Table, columns: Sequence[Column], count: Counter
     ) -> None:
         super().__init__(writer, table, columns, count)
         self._statement = statement(table, columns)
+        # The next rows are read while the target stores the last ones.
+        self._sender = ThreadPoolExecutor(1, thread_name_prefix="xolo-load")
+        self._sent: Future[None] | None = None
 
     def __enter__(self) -> Self:
         return self
 
+    def __exit__(self, failure: object, *_: object) -> None:
+        with self._sender:
+            if not failure:
+                self.flush()
+                self._await_sent()
+
+    def _await_sent(self) -> None:
+        if self._sent:
+            self._sent.result()
+
     def send(self, rows: bytes) -> None:
-        self.writer.load(self._statement, rows + self.separator, self.doing)
+        self._await_sent()
+        self._sent = self._sender.submit(self.writer.load, self._statement, rows, self.doing)

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tenancy.engines.mysql.live import binlog
+from tenancy.engines.mysql import packets
 from tenancy.models import Server
 from tests.support.mysql_servers import chosen_server
 from tests.support.mysql_site import MysqlSite
@@ -35,8 +35,8 @@ def test_the_log_is_read_over_tls(control, mysql_two, unique, tmp_path):
 
         source.update(sslmode="verify-full", sslcert=certificate, sslkey=key)
         with pytest.MonkeyPatch.context() as patch:
-            options = binlog.tls_options
-            patch.setattr(binlog, "tls_options", lambda t: options({**t, "sslrootcert": stranger}))
+            options = packets.tls_options
+            patch.setattr(packets, "tls_options", lambda t: options({**t, "sslrootcert": stranger}))
             assert "certificate verify failed" in scene.blockers()
 
         host.sql("ALTER USER strict REQUIRE X509")
