@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
-from django.db import connections
+from django.db import DataError, IntegrityError, ProgrammingError, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from tenancy.conf import conf
@@ -111,12 +111,16 @@ def require_open(route: Route) -> None:
         raise TenantUnavailable(route.message or DEFAULT_MESSAGE)
 
 
-def is_outdated(route: Route) -> bool:
+def is_outdated(route: Route, error: Exception) -> bool:
     """After a database error: whether a fence explains it, because the tenant paused or moved."""
     now = directory.find("slug", route.slug, fresh=True)
     if now is None:
         return False
-    return bool(now.cutover) or (now.status, now.database) != (route.status, route.database)
+    if (now.status, now.database) != (route.status, route.database):
+        return True
+    # A live move's fence ends connections or raises a signal. These are the application's own.
+    is_own = isinstance(error, IntegrityError | DataError | ProgrammingError)
+    return bool(now.cutover) and not is_own
 
 
 @contextmanager

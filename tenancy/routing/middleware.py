@@ -98,7 +98,7 @@ class TenantMiddleware:
             return refuse(request, error)
         context = vars(request).get("tenant")
         # A request that outlasted the drain meets the fence. It should be retried, not reported.
-        if context and isinstance(error, DatabaseError) and is_outdated(context.route):
+        if context and isinstance(error, DatabaseError) and is_outdated(context.route, error):
             now = directory.find("slug", context.slug)
             return refuse(request, TenantUnavailable((now and now.message) or DEFAULT_MESSAGE))
         return None

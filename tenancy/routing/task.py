@@ -35,7 +35,7 @@ class TenantTask(Base):
                 return self.run(*args, **kwargs)
         except DatabaseError as error:
             # Part of the task may have happened. acks_late is how a task says that it may repeat.
-            if self.acks_late and is_outdated(route):
+            if self.acks_late and is_outdated(route, error):
                 self._wait(error)
             raise
 

@@ -4,7 +4,7 @@ import time
 from functools import partial
 
 import pytest
-from django.db import connections, transaction
+from django.db import IntegrityError, OperationalError, connections, transaction
 from django.http import HttpResponse, StreamingHttpResponse
 from django.test import Client
 from django.urls import path
@@ -38,7 +38,16 @@ def outlast_the_drain(request):
     Note.objects.create(text="too late")
 
 
-urlpatterns = [path("", show), path("stream", stream), path("slow", outlast_the_drain)]
+def fail(request):
+    raise request.META["error"]
+
+
+urlpatterns = [
+    path("", show),
+    path("stream", stream),
+    path("slow", outlast_the_drain),
+    path("fail", fail),
+]
 
 
 def make(site, slug):
@@ -146,6 +155,13 @@ def test_a_request_that_meets_the_fence_gets_503_and_the_next_one_the_new_server
     move = partial(xolo, "move_tenant", unique, "--to", "two", "--drain-ms", "0")
     assert site.get("/slow", headers={"x-tenant": unique}, meanwhile=move).status_code == 503
     assert site.get("/", headers={"x-tenant": unique}).text == f"welcome {unique}"
+
+
+@pytest.mark.parametrize(("error", "status"), [(OperationalError, 503), (IntegrityError, 500)])
+def test_near_a_cutover_only_an_error_that_a_fence_could_cause_gets_503(pair, site, error, status):
+    Tenant.objects.update(cutover=Tenant.Cutover.NEAR)
+    site.raise_request_exception = False
+    assert site.get("/fail", headers={"x-tenant": "acme"}, error=error()).status_code == status
 
 
 @pytest.mark.parametrize("with_redis", [False, True])
