@@ -101,16 +101,14 @@ def test_values_that_look_like_the_marks_of_load_data_arrive(mysql):
 
 def test_a_row_that_load_data_skips_in_a_large_table_fails_the_move(mysql, monkeypatch):
     file = Path(__file__).parent / "cases/mysql/large-tables.sql"
-    mysql.source.script(read_case(file, mysql.slug)["setup"], mysql.database)
+    mysql.source.host.script(read_case(file, mysql.slug)["setup"], mysql.database)
     send = infile.Loads.send
 
     def without_the_first_row(self, rows):
         send(self, rows.partition(b"\n")[2] if self.table.name == "many" else rows)
 
     monkeypatch.setattr(infile.Loads, "send", without_the_first_row)
-    assert re.search(
-        r"many has 30000 rows on the source and 2999\d in the copy", mysql.move().error
-    )
+    assert "many has 30000 rows on the source and 29999 in the copy" in mysql.move().error
 
 
 @pytest.mark.parametrize(

@@ -127,9 +127,8 @@ def test_no_connection_lets_a_server_ask_for_a_file(mysql, global_setting, tmp_p
         loader.load(load, b"offered", "loading")
         with pytest.raises(RuntimeError, match="local_infile option is false"):
             loader.run(load)
-    assert mysql.source.sql(
-        "SELECT name FROM customers WHERE name IN ('offered', 'private')", mysql.database
-    ) == [("offered",)]
+    loaded = "SELECT name FROM customers WHERE name IN ('offered', 'private')"
+    assert mysql.source.sql(loaded, mysql.database) == [("offered",)]
     with tenant(mysql.slug) as context, pytest.raises(DatabaseError, match=refused):
         context.connection.cursor().execute(load)
     with closing(mysql.source.host.connect(mysql.database, local_infile=True)) as willing:
