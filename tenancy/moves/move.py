@@ -201,9 +201,10 @@ class Move(JobKind):
     def summary(self) -> str:
         result = self.job.result
         proof = f" {live.describe_proof(result['proof'])}" if self.is_live else ""
+        verified = "" if self.has_failed() else ", verified"
         paused = f" Paused for {result['pause_ms']:,} ms." if "pause_ms" in result else ""
         return (
             f'Moved "{self.job.tenant_slug}" from "{result["from"]}" to "{result["to"]}": '
-            f"{sum(result['rows'].values()):,} rows in {len(result['rows'])} tables, "
-            f"verified.{paused}{proof}"
+            f"{sum(result['rows'].values()):,} rows in {len(result['rows'])} tables"
+            f"{verified}.{paused}{proof}"
         )

@@ -278,3 +278,10 @@ def test_a_change_that_the_target_cannot_replay_aborts_the_move(mysql):
 
     assert "replaying the source's changes" in mysql.move(at={"cutover": clash}).error
     mysql.assert_lives_on(mysql.source)
+
+
+def test_tables_that_swap_names_after_the_switch_are_inconclusive(mysql):
+    mysql.run("CREATE TABLE a (n INT PRIMARY KEY); CREATE TABLE b LIKE a; INSERT b VALUES (1)")
+    swap = mysql.later("RENAME TABLE a TO x, b TO a, x TO b", on=mysql.target)
+    job = mysql.move(at={"prove": swap})
+    assert (job.state, job.result["proof"]["inconclusive"]) == ("succeeded", ["a", "b"])

@@ -1,6 +1,6 @@
 """Comparing the two snapshots that the cutover took."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tenancy.engines.live import Verdict, judge
 from tenancy.engines.mysql import dump
@@ -31,6 +31,18 @@ class Side:
         release_tables(session)
 
 
+def traded_rows(here: Mapping[str, Checksum], there: Mapping[str, Checksum]) -> set[str]:
+    """Tables that differ one by one but not together. They swapped names or a partition, which
+    leaves every definition as it was."""
+    differing = {table for table in here.keys() & there.keys() if here[table] != there[table]}
+
+    def together(sums: Mapping[str, Checksum]) -> tuple[int, int]:
+        parts = [sums[table] for table in differing]
+        return sum(each.rows for each in parts), sum(each.digest for each in parts)
+
+    return differing if together(here) == together(there) else set()
+
+
 def verdicts(
     tables: Sequence[str],
     source: Side,
@@ -42,11 +54,13 @@ def verdicts(
     """`shapes` are the target's definitions before the switch."""
     here, there = by_table(source.sums), by_table(target.sums)
 
+    swapped = traded_rows(here, there)
+
     def verdict(table: str) -> Verdict:
         label, lost = f"table {table}", table in source.unreadable | target.unreadable
         return judge(
             here.get(table, Checksum(0, 0)),
-            None if lost else there[table],
+            None if lost or table in swapped else there[table],
             lambda: drift.shapes(dump.read_definitions(now, name)).get(label) != shapes[label],
         )
 
