@@ -1,12 +1,13 @@
 import os
 import secrets
 import shutil
+import sqlite3
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 from django.core.management import call_command
-from django.db import connections
+from django.db import connection, connections
 from django.test import Client
 
 from tenancy import bus
@@ -27,15 +28,21 @@ SETTINGS = {
 
 @pytest.fixture(scope="session")
 def migrated(django_db_blocker):
-    with django_db_blocker.unblock():
-        call_command("migrate", verbosity=0)
+    """An image of the empty control database. Restoring it is far quicker than `flush`."""
+    with closing(sqlite3.connect(":memory:")) as image:
+        with django_db_blocker.unblock():
+            call_command("migrate", verbosity=0)
+            call_command("flush", interactive=False, verbosity=0)
+            connection.connection.backup(image)
+        yield image
 
 
 @pytest.fixture
 def control(migrated, django_db_blocker):
     """The control database: really committed, shared with child processes, and empty."""
     with django_db_blocker.unblock():
-        call_command("flush", interactive=False, verbosity=0)
+        connection.ensure_connection()
+        migrated.backup(connection.connection)
         yield
         bus.follower.stop()
         directory.clear()
