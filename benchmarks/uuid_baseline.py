@@ -117,7 +117,7 @@ class Baseline:
                 sys.exit(f"{link} holds a retired ID.")
         if counts != list(map(store.count, inventory.tables)):
             sys.exit("A row count changed.")
-        self.history.write_checkpoint(self.plan, inventory.links[0].table)
+        self.history.checkpoints.add(self.plan, None, inventory.links[0].table)
         self.history.write_markers()
         store.commit()
 

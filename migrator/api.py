@@ -25,7 +25,7 @@ from tenancy.api.jobs import start_job, starts_job
 class PlanSummarySerializer(shapes.Shape):
     id = serializers.IntegerField()
     tenant = serializers.CharField()
-    standing = serializers.ChoiceField(["undiagnosed", "blocked", "ready", "applied"])
+    standing = serializers.ChoiceField(["undiagnosed", "blocked", "ready", "applied", "reverted"])
     digest = serializers.CharField(help_text="Of the document. Applying must name it.")
     job = serializers.IntegerField(source="job_id", allow_null=True, help_text="The latest.")
     updated_at = serializers.DateTimeField()

@@ -35,13 +35,17 @@ def add_arguments(parser: ArgumentParser) -> None:
         flag(
             added,
             "writers-stopped",
-            "every server and worker is stopped, and there is a backup; only `apply` needs it",
+            "every server and worker is stopped, and there is a backup; for `apply` and `revert`",
             nargs="?",
             const=True,
             type=boolean,
             metavar="true",
         )
         return added
+
+    discover = action("discover", "Write a profile for these tables' keys. Changes nothing.")
+    flag(discover, "table", "repeat it for more", metavar="NAME", action="append", required=True)
+    flag(discover, "out", "the new file", metavar="FILE", type=Path, required=True)
 
     diagnose = action("diagnose", "Report what would block the conversion. Changes nothing.")
     flag(diagnose, "plan", "check this plan", metavar="FILE", type=Path)
@@ -52,6 +56,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     apply = action("apply", "Convert the database, in one transaction.")
     flag(apply, "plan", "apply this plan, and not a new one", metavar="FILE", type=Path)
     flag(apply, "dry-run", "do everything, then roll back", action="store_true")
+
+    revert = action("revert", "Undo the latest conversion, in one transaction.")
+    flag(revert, "plan", "refuse unless it is this plan's", metavar="FILE", type=Path)
+    flag(revert, "dry-run", "do everything, then roll back", action="store_true")
 
     export = action("export", "Print the applied mapping as CSV.")
     flag(export, "plan", "print this plan's mapping instead", metavar="FILE", type=Path)

@@ -15,10 +15,12 @@ from typing import Any
 from migrator import arguments
 from migrator.core import diagnosis
 from migrator.core.conversion import Conversion
+from migrator.core.discovery import discover
 from migrator.core.export import mapping_csv
 from migrator.core.findings import Blocked, Report
 from migrator.core.observer import Observer, Outcome
-from migrator.core.plan import Plan, already_exists, drafts_path, read_plan, save_plan
+from migrator.core.plan import Plan, already_exists, drafts_path, read_plan, save_files, save_plan
+from migrator.core.reversal import Reversal
 from migrator.errors import MigratorError, Refused
 from migrator.profiles import load_profile, read_profile
 from migrator.stores import dsn
@@ -87,6 +89,10 @@ class Target(ABC):
     def apply(self, plan: Plan | None, dry_run: bool) -> tuple[dict[str, Any], str]:
         """Returns the document and the sentence that say how it went."""
 
+    @abstractmethod
+    def revert(self, digest: str, dry_run: bool) -> tuple[dict[str, Any], str]:
+        """The same. With a digest, only if that is the latest conversion's plan."""
+
     def diagnose(self, plan: Plan | None) -> tuple[Plan, Report]:
         with self.open() as store:
             return diagnosis.diagnose(store, self.profile, plan, Progress(quiet=True))
@@ -110,6 +116,29 @@ class Dsn(Target):
             conversion = Conversion(store, self.profile, plan, Progress(), dry_run, may_create=True)
             outcome = conversion.apply()
         return outcome.as_dict(), outcome.summary
+
+    def revert(self, digest: str, dry_run: bool) -> tuple[dict[str, Any], str]:
+        with self.open() as store:
+            outcome = Reversal(
+                store, self.profile, None, Progress(), dry_run, digest=digest
+            ).apply()
+        return outcome.as_dict(), outcome.summary
+
+
+def do_discover(target: Target, options: Namespace) -> int:
+    if os.path.lexists(options.out):
+        raise already_exists(options.out)
+    with target.open() as store:
+        profile = discover(store, options.table)
+    save_files({options.out: profile.text.encode()})
+    entries = [each for _, each in profile.entries()]
+    declared = [str(each) for each in entries if not each.evidence]
+    candidates = [f"{each}: {each.evidence}" for each in entries if each.evidence]
+    show({"families": [*profile.families], "references": declared, "candidates": candidates})
+    say(f"Saved the profile as {options.out}. Give it to the other commands with --profile.")
+    if candidates:
+        say('First set the `decision` of each candidate in it to "convert" or "dismiss".')
+    return 0
 
 
 def do_diagnose(target: Target, options: Namespace) -> int:
@@ -138,12 +167,25 @@ def do_plan(target: Target, options: Namespace) -> int:
     return 0
 
 
-def do_apply(target: Target, options: Namespace) -> int:
+def require_stopped(options: Namespace) -> None:
     if not options.writers_stopped:
         raise Refused(
-            "apply needs -writers-stopped. Stop every server, replica and worker that writes to "
-            "the database, take a backup, and confirm both with that flag."
+            f"{options.action} needs -writers-stopped. Stop every server, replica and worker that "
+            "writes to the database, take a backup, and confirm both with that flag."
         )
+
+
+def do_revert(target: Target, options: Namespace) -> int:
+    require_stopped(options)
+    digest = read_plan(options.plan).digest if options.plan else ""
+    document, summary = target.revert(digest, options.dry_run)
+    show(document)
+    say(summary)
+    return 0
+
+
+def do_apply(target: Target, options: Namespace) -> int:
+    require_stopped(options)
     return apply(target, options.plan and read_plan(options.plan), options.dry_run)
 
 
@@ -188,9 +230,11 @@ def do_startup(target: Target, options: Namespace) -> int:
 
 
 ACTIONS = {
+    "discover": do_discover,
     "diagnose": do_diagnose,
     "plan": do_plan,
     "apply": do_apply,
+    "revert": do_revert,
     "export": do_export,
     "startup": do_startup,
 }

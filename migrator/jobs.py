@@ -5,6 +5,8 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property, partial
 
+from django.db.models.functions import Now
+
 from migrator.core.findings import Blocked
 from migrator.core.history import History
 from migrator.core.observer import Observer, Outcome
@@ -18,9 +20,13 @@ from tenancy.jobs import journal
 from tenancy.jobs.kinds import JobKind, register
 from tenancy.models import Tenant
 from tenancy.models.tenants import DEFAULT_MESSAGE
-from tenancy.tenants import write_status
+from tenancy.tenants import lift_held_fences, write_status
 
 PROGRESS_SECONDS = 5
+FENCED_AFTER_REVERT = (
+    "The tenant stays closed and fenced, so that no binary resumes with the UUIDs. "
+    "Deploy the release that expects the old IDs, then activate it."
+)
 STILL_FENCED = (
     "The tenant stays closed and fenced, so that no old binary resumes with retired IDs. "
     "Deploy the new release, then activate it."
@@ -62,9 +68,16 @@ class Diagnose(PlanJob):
     def perform(self) -> None:
         # Every command loads this module, and few of them need the scanners.
         from migrator.core.diagnosis import diagnose
+        from migrator.core.discovery import discover
 
         plan = self.plan
         with self.open() as store:
+            if wanted := self.job.options.get("discover"):
+                plan.profile_text = discover(store, wanted["tables"], self, wanted["choices"]).text
+                plan.document = plan.digest = plan.diagnosis = ""
+                # Now, so that it can be corrected if the diagnosis refuses it.
+                with self.run.lease.transaction():
+                    plan.save()
             content, report = diagnose(
                 store, plan.profile, plan.content, self, self.job.options["refresh"]
             )
@@ -92,7 +105,7 @@ class Apply(PlanJob):
     def perform(self) -> None:
         from migrator.core.conversion import Conversion
 
-        run, tenant, plan = self.run, self.run.tenant, self.plan
+        run, plan = self.run, self.plan
         content, profile = plan.content, plan.profile
         run.step("preflight", "Checking the store's history.")
         with self.open() as store, store.reading():
@@ -104,14 +117,7 @@ class Apply(PlanJob):
             self.finish(Outcome("unchanged", plan=content))
             return
 
-        run.step("maintenance", "Putting the tenant in maintenance.")
-        with run.lease.transaction():
-            # A suspended tenant is already closed, and its users must keep getting that answer.
-            if tenant.status != Tenant.Status.SUSPENDED:
-                write_status(tenant, Tenant.Status.MAINTENANCE, tenant.message or DEFAULT_MESSAGE)
-
-        run.step("fence", "Closing the database to every writer.")
-        fence = run.engine(tenant.home).fence(tenant.database)
+        fence = self.close_tenant()
         try:
             with self.open(fence) as store:
                 dry_run = self.job.options["dry_run"]
@@ -123,10 +129,25 @@ class Apply(PlanJob):
             raise
         self.finish(outcome)
 
+    def close_tenant(self) -> Artifact:
+        run, tenant = self.run, self.run.tenant
+        run.step("maintenance", "Putting the tenant in maintenance.")
+        with run.lease.transaction():
+            # A suspended tenant is already closed, and its users must keep getting that answer.
+            if tenant.status != Tenant.Status.SUSPENDED:
+                write_status(tenant, Tenant.Status.MAINTENANCE, tenant.message or DEFAULT_MESSAGE)
+
+        run.step("fence", "Closing the database to every writer.")
+        # A revert takes over from the fence that its conversion left.
+        with run.lease.transaction():
+            lift_held_fences(tenant, self.job.actor)
+        return run.engine(tenant.home).fence(tenant.database)
+
     def committing(self, outcome: Outcome) -> None:
         self.run.step("commit", "Committing.")
         if outcome.plan and outcome.report:
             self.plan.content, self.plan.report = outcome.plan, outcome.report
+            self.plan.seal = outcome.seal
         # Recorded first, so that whoever recovers this job knows to ask the database.
         result = outcome.as_dict() | {"summary": outcome.summary}
         with self.run.lease.transaction(result={"in_doubt": result}):
@@ -140,11 +161,17 @@ class Apply(PlanJob):
         # Not `run.commit`: the database has committed, so a cancellation now comes too late.
         undone = {"error": "", "error_code": "", "cancel_requested": False, "finished_at": None}
         with self.run.lease.transaction(committed=True, result=result, **undone):
-            if result["applied"] and result["artifact_sha256"] and (report := self.plan.report):
-                self.plan.state = Plan.State.APPLIED
-                self.plan.report = replace(report, applied=True)
-                self.plan.save()
+            self.mark_plan(result)
         self.job.refresh_from_db()
+
+    def mark_plan(self, result: dict[str, object]) -> None:
+        if result["applied"] and result["artifact_sha256"] and (report := self.plan.report):
+            self.plan.state = Plan.State.APPLIED
+            self.plan.report = replace(report, applied=True)
+            self.plan.save()
+
+    def has_committed(self, history: History) -> bool:
+        return history.up_to_date
 
     def resolve_doubt(self) -> bool:
         return "in_doubt" not in self.job.result or self.run.attempt_step(
@@ -155,7 +182,7 @@ class Apply(PlanJob):
         [fence] = journal.open_entries(self.run, "fence")
         # Under the lock, which a commit still on its way would hold.
         with self.open(fence.artifact) as store, store.writing():
-            committed = History(store, self.plan.profile).up_to_date
+            committed = self.has_committed(History(store, self.plan.profile))
         if committed:
             self.record(self.job.result["in_doubt"])
         else:
@@ -164,14 +191,20 @@ class Apply(PlanJob):
 
     @property
     def ids_changed(self) -> bool:
-        return self.job.result["result"] == "converted" and not self.job.result["dry_run"]
+        result = self.job.result
+        return result["result"] in ("converted", "reverted") and not result["dry_run"]
+
+    def hold(self) -> None:
+        hold_fences = partial(journal.hold_fences, self.run)
+        self.run.attempt_step("hold", "Keeping the fence up.", hold_fences)
 
     def complete(self) -> None:
-        attempt, run = self.run.attempt_step, self.run
         if self.ids_changed:
-            attempt("hold", "Keeping the fence up.", partial(journal.hold_fences, run))
+            self.hold()
         elif self.job.journal.exists():
-            attempt("reopen", "Lifting the fence and reopening the tenant.", self.reopen)
+            self.run.attempt_step(
+                "reopen", "Lifting the fence and reopening the tenant.", self.reopen
+            )
 
     def reopen(self) -> None:
         journal.lift_fences(self.run)
@@ -183,3 +216,54 @@ class Apply(PlanJob):
     def summary(self) -> str:
         summary: str = self.job.result["summary"]
         return f"{summary} {STILL_FENCED}" if self.ids_changed else summary
+
+
+@register
+class Revert(Apply):
+    """A tenant that it finds fenced stays fenced, however it ends."""
+
+    name = "uuid_revert"
+    operation = "uuid.revert"
+
+    def perform(self) -> None:
+        from migrator.core.reversal import Reversal, find_checkpoint
+
+        options, profile = self.job.options, self.plan.profile
+        digest, seals = options["digest"], {each.seal for each in self.run.tenant.uuid_plans.all()}
+        if not options["was_fenced"]:
+            self.run.step("preflight", "Checking the checkpoint.")
+            with self.open() as store, store.reading():
+                find_checkpoint(store, profile, digest, seals)
+        with self.open(self.close_tenant()) as store:
+            reversal = Reversal(
+                store, profile, None, self, options["dry_run"], False, digest, seals
+            )
+            outcome = reversal.apply()
+        self.finish(outcome)
+
+    def mark_plan(self, result: dict[str, object]) -> None:
+        if not result["dry_run"]:
+            applied = self.plan.tenant.uuid_plans.filter(state=Plan.State.APPLIED)
+            applied.filter(digest=result["artifact_sha256"]).update(
+                state=Plan.State.REVERTED, job=self.job, updated_at=Now()
+            )
+
+    def has_committed(self, history: History) -> bool:
+        digest = self.job.result["in_doubt"]["artifact_sha256"]
+        return all(each.digest != digest for each in history.checkpoints.all)
+
+    def resolve_doubt(self) -> bool:
+        is_certain = super().resolve_doubt()
+        if is_certain and not self.job.committed and self.job.options["was_fenced"]:
+            self.hold()
+        return is_certain
+
+    def complete(self) -> None:
+        if self.job.options["was_fenced"]:
+            self.hold()
+        else:
+            super().complete()
+
+    def summary(self) -> str:
+        summary: str = self.job.result["summary"]
+        return f"{summary} {FENCED_AFTER_REVERT}" if self.ids_changed else summary

@@ -15,6 +15,7 @@ class Plan(models.Model):
         # One that `apply --tenant` brought, which must not replace the console's draft.
         ONE_OFF = "one-off"
         APPLIED = "applied"
+        REVERTED = "reverted"
 
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="uuid_plans")
     state = models.CharField(max_length=8, choices=State, default=State.DRAFT)
@@ -24,6 +25,8 @@ class Plan(models.Model):
     diagnosis = models.TextField(blank=True)
     # Empty for the built-in one.
     profile_text = models.TextField(blank=True)
+    # The digest of what its checkpoint holds for a revert, which the tenant could edit.
+    seal = models.CharField(max_length=64, blank=True)
     job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="+")
     updated_at = models.DateTimeField("updated", auto_now=True)
 
@@ -63,8 +66,8 @@ class Plan(models.Model):
 
     @property
     def standing(self) -> str:
-        if self.state == self.State.APPLIED:
-            return "applied"
+        if self.state in (self.State.APPLIED, self.State.REVERTED):
+            return self.state
         if not (report := self.report) or report.artifact_sha256 != self.digest:
             return "undiagnosed"
         return "blocked" if report.issues else "ready"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import TypedDict
 
 import msgspec
 from django.db import transaction
@@ -12,7 +13,7 @@ from migrator.core.inventory import Inventory
 from migrator.core.plan import Cell, Override
 from migrator.core.serialized.scan import is_utf8, label
 from migrator.errors import Refused
-from migrator.jobs import Apply, Diagnose, PlanJob
+from migrator.jobs import Apply, Diagnose, PlanJob, Revert
 from migrator.models import Plan
 from migrator.profiles import load_profile
 from migrator.stores.base import Store
@@ -21,6 +22,13 @@ from migrator.stores.tenant import open_tenant, require_convertible
 from tenancy.jobs import queue
 from tenancy.models import Job, Tenant
 from tenancy.tenants import lock_free_tenant, note
+
+
+class Wanted(TypedDict):
+    """What to discover: the tables, and fields to give each one's family."""
+
+    tables: list[str]
+    choices: dict[str, object]
 
 
 @contextmanager
@@ -40,7 +48,7 @@ def lock_draft(plan: Plan) -> Plan:
     return current
 
 
-def start_job(kind: type[PlanJob], plan: Plan, actor: str, **options: bool) -> Job:
+def start_job(kind: type[PlanJob], plan: Plan, actor: str, **options: object) -> Job:
     tenant = plan.tenant
     require_convertible(tenant.home.engine)
     plan.job = queue.create(
@@ -51,7 +59,11 @@ def start_job(kind: type[PlanJob], plan: Plan, actor: str, **options: bool) -> J
 
 
 def request_first_diagnosis(
-    slug: str, content: files.Plan | None, profile_text: str, actor: str
+    slug: str,
+    content: files.Plan | None,
+    profile_text: str,
+    actor: str,
+    wanted: Wanted | None = None,
 ) -> Job:
     load_profile(profile_text)
     tenant = lock_free_tenant(slug)
@@ -60,7 +72,29 @@ def request_first_diagnosis(
     plan = Plan.objects.create(tenant=tenant, profile_text=profile_text)
     if content:
         plan.content = content
-    return start_job(Diagnose, plan, actor, refresh=False)
+    return start_job(Diagnose, plan, actor, refresh=False, discover=wanted)
+
+
+def request_discovery(plan: Plan, wanted: Wanted, actor: str) -> Job:
+    return start_job(Diagnose, lock_draft(plan), actor, refresh=False, discover=wanted)
+
+
+def request_profile(shown: Plan, text: str, actor: str) -> Job:
+    """Replaces the profile, fits the mapping to it, and diagnoses."""
+    plan, families = lock_draft(shown), load_profile(text).families
+    if plan.profile_text != shown.profile_text:
+        raise Refused("the profile has changed since this page was opened. Go back and review it.")
+    if content := plan.content:
+        earlier = plan.profile.families
+        ids = {
+            name: content.ids.get(name, {})
+            for name in families.keys() & earlier.keys()
+            if families[name].version == earlier[name].version
+        }
+        plan.content = msgspec.structs.replace(content, ids=ids)
+    plan.profile_text, plan.diagnosis = text, ""
+    note(plan.tenant.slug, "uuid.plan", "Changed the profile.", actor)
+    return start_job(Diagnose, plan, actor, refresh=True)
 
 
 def request_diagnosis(plan: Plan, actor: str, refresh: bool = False) -> Job:
@@ -85,12 +119,25 @@ def request_apply(plan: Plan, reviewed_digest: str, dry_run: bool, actor: str) -
     return start_job(Apply, plan, actor, dry_run=dry_run)
 
 
+def request_revert(slug: str, digest: str, profile_text: str, dry_run: bool, actor: str) -> Job:
+    """Of the latest conversion. A digest or a profile that is given must be that one's."""
+    tenant = lock_free_tenant(slug, even_fenced=True)
+    require_convertible(tenant.home.engine)
+    note(slug, "uuid.confirm", "Confirmed a backup and stopped writers.", actor)
+    fenced = tenant.held_fences.exists()
+    plan = one_off(tenant, profile_text)
+    return start_job(Revert, plan, actor, digest=digest, dry_run=dry_run, was_fenced=fenced)
+
+
+def one_off(tenant: Tenant, profile_text: str) -> Plan:
+    tenant.uuid_plans.filter(state=Plan.State.ONE_OFF).delete()
+    return Plan.objects.create(tenant=tenant, state=Plan.State.ONE_OFF, profile_text=profile_text)
+
+
 def request_one_off(
     slug: str, content: files.Plan | None, profile_text: str, dry_run: bool, actor: str
 ) -> Job:
-    tenant = lock_free_tenant(slug)
-    tenant.uuid_plans.filter(state=Plan.State.ONE_OFF).delete()
-    plan = Plan.objects.create(tenant=tenant, state=Plan.State.ONE_OFF, profile_text=profile_text)
+    plan = one_off(lock_free_tenant(slug), profile_text)
     if content:
         plan.content = content
     return start_job(Apply, plan, actor, dry_run=dry_run)

@@ -9,13 +9,19 @@ from django.template.loader import render_to_string
 from django.utils.html import format_html
 
 from migrator import plans
-from migrator.admin import actions
+from migrator.admin import actions, profiles
 from migrator.models import Plan
 from tenancy.admin.base import ConsoleAdmin
 from tenancy.admin.tenants import TenantAdmin
 from tenancy.models import Tenant
 
-TONES = {"applied": "succeeded", "ready": "running", "blocked": "error", "undiagnosed": "warning"}
+TONES = {
+    "applied": "succeeded",
+    "ready": "running",
+    "blocked": "error",
+    "undiagnosed": "warning",
+    "reverted": "cancelled",
+}
 
 
 def standing(plan: Plan) -> str:
@@ -32,8 +38,10 @@ class PlanAdmin(ConsoleAdmin):
     page_template = "migrator/plan.html"
     list_actions = [actions.Start]
     page_actions = [
-        actions.Apply, actions.Diagnose, actions.Refresh, actions.AddOverride, actions.Download,
-        actions.Export, actions.Upload, actions.EditOverride, actions.RemoveOverride,
+        actions.Apply, actions.Revert, profiles.Decide, actions.Diagnose, actions.Refresh,
+        profiles.Discover, actions.AddOverride, actions.Download, actions.Export, actions.Upload,
+        actions.EditOverride, actions.RemoveOverride, profiles.EditProfile,
+        profiles.DownloadProfile,
     ]  # fmt: skip
     when_empty = (
         "No plans yet. A diagnosis makes one, and changes nothing in the tenant's database."
@@ -62,6 +70,7 @@ class PlanAdmin(ConsoleAdmin):
                 (family, len(ids), sum(old != new for old, new in ids.items()))
                 for family, ids in families
             ],
+            "candidates": row.profile.candidates.values(),
             "overrides": content.overrides if content else [],
             "drafts": plans.open_drafts(row, content) if row.state == Plan.State.DRAFT else [],
             "editable": actions.DraftAction.is_offered(row)
@@ -73,7 +82,9 @@ def tenant_panel(request: HttpRequest, tenant: Tenant) -> str:
     if not (tenant.server_id and request.user.has_perm("migrator.view_plan")):
         return ""
     rows = [(plan, standing(plan)) for plan in shown_plans().filter(tenant=tenant)]
-    return render_to_string("migrator/panel.html", {"tenant": tenant, "plans": rows}, request)
+    has_draft = any(plan.state == Plan.State.DRAFT for plan, _ in rows)
+    context = {"tenant": tenant, "plans": rows, "has_draft": has_draft}
+    return render_to_string("migrator/panel.html", context, request)
 
 
 TenantAdmin.panels.append(tenant_panel)

@@ -6,6 +6,7 @@ import msgspec
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.http import content_disposition_header
+from django.utils.translation import gettext_lazy as _
 
 from migrator import plans
 from migrator.admin import forms
@@ -45,7 +46,8 @@ class Start(TakesProfile):
     def perform(self, form: forms.StartForm) -> Plan:
         given = form.cleaned_data
         arguments = given["tenant"].slug, given["plan"], given.get("profile", ""), self.actor
-        job = queue.in_background(partial(plans.request_first_diagnosis, *arguments))
+        wanted = form.wanted if given["tables"] else None
+        job = queue.in_background(partial(plans.request_first_diagnosis, *arguments, wanted))
         return Plan.objects.get(job=job)
 
 
@@ -99,9 +101,9 @@ class Upload(TakesProfile, DraftAction):
 
 class Apply(DraftAction):
     name, label, permission = "apply", "Apply", "migrator.apply_plan"
-    explanation = (
+    explanation = _(
         "Puts the tenant in maintenance, fences its database, and converts it in one transaction. "
-        "Afterwards it stays closed until you activate it. Only the backup can undo a conversion."
+        "Afterwards it stays closed until you activate it or revert the conversion."
     )
     danger = True
     form_class = forms.ApplyForm
@@ -119,6 +121,30 @@ class Apply(DraftAction):
         return queue.in_background(partial(plans.request_apply, *arguments))
 
 
+class Revert(Action):
+    name, label, permission = "revert", _("Revert"), "migrator.apply_plan"
+    explanation = _(
+        "Puts the tenant in maintenance, fences its database, and gives every row its old ID back "
+        "in one transaction. A row added since keeps its UUID where the old key was text, and gets "
+        "the next integer otherwise. Afterwards the tenant stays closed until you activate it."
+    )
+    danger = True
+    form_class = forms.ApplyForm
+    subject: Plan
+
+    @classmethod
+    def is_offered(cls, subject: Plan) -> bool:
+        return subject.state == Plan.State.APPLIED and not subject.tenant.held_by_id
+
+    def get_initial(self) -> dict[str, Any]:
+        return {"digest": self.subject.digest}
+
+    def perform(self, form: forms.ApplyForm) -> Job:
+        plan, given = self.subject, form.cleaned_data
+        arguments = plan.tenant.slug, given["digest"], plan.profile_text, given["dry_run"]
+        return queue.in_background(partial(plans.request_revert, *arguments, self.actor))
+
+
 class AddOverride(DraftAction):
     name, label = "add-override", "Add an override"
     explanation = "For a row that does not block, such as an event that raised a notice."
@@ -127,7 +153,7 @@ class AddOverride(DraftAction):
 
     @classmethod
     def is_offered(cls, subject: Plan) -> bool:
-        return super().is_offered(subject) and bool(subject.diagnosis)
+        return super().is_offered(subject) and bool(subject.diagnosis and subject.profile.formats)
 
     def get_form_kwargs(self) -> dict[str, Any]:
         return super().get_form_kwargs() | {"profile": self.subject.profile}
@@ -201,7 +227,7 @@ class RemoveOverride(OverrideAction):
 
 
 class Download(Action):
-    name, label, permission = "download", "Download", "migrator.view_plan"
+    name, label, permission = "download", _("Download"), "migrator.view_plan"
     http_method_names = ["get"]
     suffix, content_type = "plan.json", "application/json"
     subject: Plan
@@ -216,13 +242,16 @@ class Download(Action):
     def get(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         if not (content := self.subject.content):
             raise Http404("The plan has no mapping yet.")
+        return self.attachment(self.body(content))
+
+    def attachment(self, body: bytes) -> HttpResponse:
         disposition = content_disposition_header(True, f"{self.subject.tenant}-{self.suffix}")
         headers = {"Content-Disposition": disposition}
-        return HttpResponse(self.body(content), self.content_type, headers=headers)
+        return HttpResponse(body, self.content_type, headers=headers)
 
 
 class Export(Download):
-    name, label = "export", "Export the mapping"
+    name, label = "export", _("Export the mapping")
     suffix, content_type = "mapping.csv", "text/csv; charset=utf-8"
 
     def body(self, content: files.Plan) -> bytes:

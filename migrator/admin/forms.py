@@ -1,13 +1,16 @@
 from typing import Any
+from zlib import crc32
 
 from django import forms
 from django.core.files.uploadedfile import UploadedFile
+from django.utils.translation import gettext_lazy as _
 
 from migrator.core import plan as files
 from migrator.core.serialized import eventql
 from migrator.core.serialized.documents import require_json
 from migrator.errors import MigratorError, Unparsable
-from migrator.profiles import Format, Profile, load_profile, profile_text
+from migrator.plans import Wanted
+from migrator.profiles import MAX_BYTES, Format, Profile, decide, load_profile, profile_text
 from tenancy.models import Tenant
 
 
@@ -36,12 +39,98 @@ class UploadForm(forms.Form):
         return text
 
 
-class StartForm(UploadForm):
+class DiscoverForm(forms.Form):
+    tables = forms.CharField(label=_("Tables to re-key"), help_text=_("Separate them with commas."))
+    type = forms.ChoiceField(
+        label=_("Stored as"),
+        required=False,
+        choices=[
+            ("", _("Whatever suits the key and the engine")),
+            ("uuid", _("Native uuid (PostgreSQL)")),
+            ("text", _("Text with hyphens")),
+            ("hex", _("32 digits (Django on SQLite)")),
+        ],
+    )
+    version = forms.TypedChoiceField(
+        label=_("UUID version"),
+        required=False,
+        coerce=int,
+        choices=[(4, _("4: random")), (7, _("7: in the order of the old keys"))],
+    )
+    keep_old = forms.CharField(
+        label=_("Column for the old IDs"),
+        required=False,
+        max_length=63,
+        help_text=_("Name a new column to keep them, so that old URLs can be redirected."),
+    )
+
+    @property
+    def wanted(self) -> Wanted:
+        given = self.cleaned_data
+        tables = [name for part in given["tables"].split(",") if (name := part.strip())]
+        choices = {name: given[name] for name in ("type", "version", "keep_old") if given[name]}
+        return {"tables": tables, "choices": choices}
+
+
+class DecideForm(forms.Form):
+    CHOICES = [("undecided", _("Undecided")), ("convert", _("Convert")), ("dismiss", _("Dismiss"))]
+
+    def __init__(self, profile: Profile, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.profile = profile
+        # By what each is about, so that a stale page cannot decide another in its place.
+        self._routes = {
+            f"candidate-{crc32(f'{route}{each}'.encode())}": route
+            for route, each in profile.candidates.items()
+        }
+        for name, each in zip(self._routes, profile.candidates.values(), strict=True):
+            self.fields[name] = forms.ChoiceField(
+                label=str(each),
+                choices=self.CHOICES,
+                initial=each.decision,
+                help_text=each.evidence,
+            )
+
+    @property
+    def text(self) -> str:
+        decisions = {route: self.cleaned_data[name] for name, route in self._routes.items()}
+        return decide(self.profile, decisions)
+
+
+class ProfileForm(forms.Form):
+    text = forms.CharField(
+        label=_("Profile"),
+        max_length=MAX_BYTES,
+        widget=forms.Textarea({"rows": 30, "spellcheck": "false", "class": "xolo-code"}),
+    )
+
+    def clean_text(self) -> str:
+        try:
+            return load_profile(unix_lines(self.cleaned_data["text"]) + "\n").text
+        except MigratorError as error:
+            raise forms.ValidationError(error.message) from error
+
+
+class StartForm(UploadForm, DiscoverForm):
+    tables = forms.CharField(
+        label=_("Tables to re-key"),
+        required=False,
+        help_text=_(
+            "Separate them with commas. Leave it empty for a gateway store or a profile file."
+        ),
+    )
     tenant = forms.ModelChoiceField(Tenant.objects.exclude(server=None))
     plan = forms.FileField(
         label="Plan file", required=False, help_text="Leave it empty to have a new mapping made."
     )
     field_order = ["tenant"]
+
+    def clean(self) -> None:
+        given = self.cleaned_data
+        if given.get("tables") and (given.get("plan") or given.get("profile")):
+            raise forms.ValidationError(
+                _("Name tables to discover, or upload files, but not both.")
+            )
 
 
 class ApplyForm(forms.Form):

@@ -1,10 +1,11 @@
 """Applying a plan, step by step, in one transaction: the database ends wholly old or wholly new."""
 
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from time import sleep
 
-from migrator.core.diagnosis import Examination, verify
+from migrator.core.diagnosis import Examination
 from migrator.core.findings import Blocked
 from migrator.core.history import History, create_schema
 from migrator.core.inventory import Inventory
@@ -13,10 +14,24 @@ from migrator.core.plan import Plan
 from migrator.errors import Busy, InDoubt, NotVerified, Refused, StoreError
 from migrator.profiles import Profile
 from migrator.stores.base import Store
+from migrator.stores.change import Change
+from migrator.stores.shapes import Reshaped
 from tenancy.engines.verification import some
 
 ATTEMPTS = 11
 PAUSE_SECONDS = 0.1
+
+
+def changed_values(changes: list[Change]) -> dict[str, int]:
+    return {
+        f"{change.table.name}.{column.name}": values
+        for change in changes
+        for column, values in change.values.items()
+    }
+
+
+def listed(changes: list[Change]) -> str:
+    return ", ".join(f"{name} ({n:,})" for name, n in changed_values(changes).items())
 
 
 @dataclass
@@ -42,17 +57,19 @@ class Conversion:
     def _attempt(self) -> Outcome:
         self.observer.step("lock", "Taking the migration lock.")
         with self.store.writing():
-            if self.may_create and self.profile.schema and not self.plan and self.store.is_empty():
-                self.observer.step("create", "The database is empty. Creating the schema.")
-                create_schema(self.store, self.profile)
-                outcome = Outcome("created")
-            else:
-                outcome = self._migrate(History(self.store, self.profile))
+            outcome = self._perform()
             outcome.dry_run = self.dry_run
             if outcome.result != "unchanged" and not self.dry_run:
                 self.observer.committing(outcome)
                 self._commit()
         return outcome
+
+    def _perform(self) -> Outcome:
+        if self.may_create and self.profile.schema and not self.plan and self.store.is_empty():
+            self.observer.step("create", "The database is empty. Creating the schema.")
+            create_schema(self.store, self.profile)
+            return Outcome("created")
+        return self._migrate(History(self.store, self.profile))
 
     def _commit(self) -> None:
         try:
@@ -62,7 +79,7 @@ class Conversion:
         except StoreError as error:
             raise InDoubt(
                 f"{error.message} That was during the commit, so the database is wholly old or "
-                "wholly new. `diagnose` says which, and applying the same plan again is safe."
+                "wholly new. `diagnose` says which, and trying again with the same plan is safe."
             ) from error
 
     def _migrate(self, history: History) -> Outcome:
@@ -71,59 +88,75 @@ class Conversion:
             return Outcome("unchanged", plan=self.plan)
 
         inventory = Inventory(self.profile, history.catalog)
-        with closing(Examination(history, inventory, self.observer)) as examination:
-            self.observer.step("writers", "Checking for other clients, and locking the tables.")
-            self._require_alone()
-            if obstacles := self.store.obstacles(examination.tables):
-                raise Refused(f"{some(obstacles, 3, ' | ')}.")
-            self.store.lock(examination.tables)
-
-            with self.store.without_triggers(examination.tables):
-                if history.converted:
-                    history.run_pending()
-                    outcome = Outcome("migrated", plan=self.plan)
-                else:
-                    outcome = self._convert(history, inventory, examination)
-                history.write_markers()
-            outcome.markers = history.missing
-
-        # One that connected meanwhile is waiting on our locks, with the old IDs in its hands.
-        self._require_alone()
+        examination = Examination(history, inventory, self.observer)
+        with closing(examination), self._alone_with(examination):
+            if history.rules:
+                self.store.claim_gateway_lock()
+            if history.converted:
+                history.run_pending()
+                outcome = Outcome("migrated", plan=self.plan)
+            else:
+                outcome = self._convert(history, examination)
+            history.write_markers()
+        outcome.markers = history.missing
         return outcome
 
-    def _convert(self, history: History, inventory: Inventory, examination: Examination) -> Outcome:
-        store, step = self.store, self.observer.step
-        examination.check_mapping(self.plan)
+    @contextmanager
+    def _alone_with(self, examination: Examination) -> Iterator[None]:
+        """The tables are locked, and no trigger fires."""
+        self.observer.step("writers", "Checking for other clients, and locking the tables.")
+        self._require_alone()
+        if obstacles := self.store.obstacles(examination.tables):
+            raise Refused(f"{some(obstacles, 3, ' | ')}.")
+        self.store.lock(examination.tables)
+        with self.store.without_triggers(examination.tables):
+            yield
+        # One that connected meanwhile is waiting on our locks, with the old IDs in its hands.
+        self._require_alone()
+
+    def _convert(self, history: History, examination: Examination) -> Outcome:
+        step, undo = self.observer.step, examination.undo
+        examination.check_mapping(self.plan, trusting=True)
         if history.pending and not examination.report().issues:
             step("migrations", f"Running {', '.join(each.marker for each in history.pending)}.")
             history.run_pending()
         examination.check_serialized(stage=True)
+        examination.check_schema()
         plan, report = examination.plan, examination.report()
         for notice in report.notices:
             self.observer.notice(notice)
         if report.issues:
             raise Blocked(plan, report)
 
-        store.load_targets(examination.retired.by_family)
-        changed: dict[str, int] = {}
-        with store.without_foreign_keys(inventory.foreign_keys):
-            for change in examination.changes:
-                table = change.table.name
-                values = {f"{table}.{column.name}": n for column, n in change.values.items()}
-                listed = ", ".join(f"{name} ({n:,})" for name, n in values.items())
-                step("rewrite", f"Rewriting {listed}.")
-                store.rewrite(change, report.counts[table])
-                changed |= values
+        changed, undo.reshaped = self._rewrite(examination, {})
+
+        step("checkpoint", "Recording the plan.")
+        needed = undo if undo.profile or undo.columns or undo.cells else None
+        history.checkpoints.add(plan, needed, owned_like=examination.inventory.links[0].table)
+        return Outcome("converted", plan=plan, report=report, changed=changed, seal=undo.seal)
+
+    def _rewrite(
+        self, examination: Examination, originals: Mapping[str, str]
+    ) -> tuple[dict[str, int], Reshaped]:
+        """Returns how many values changed in each column, and what became of the schema."""
+        store, step, reshaped = self.store, self.observer.step, Reshaped()
+        changes, counts = examination.changes, examination.counts
+        with store.without_foreign_keys(examination.inventory.foreign_keys):
+            if examination.reshapes:
+                step("rewrite", f"Rewriting {listed(changes) or 'the schema'}.")
+                reshaped = store.reshape(changes, examination.targets, originals)
+            else:
+                store.load_targets(examination.targets)
+                for change in changes:
+                    step("rewrite", f"Rewriting {listed([change])}.")
+                    store.rewrite(change, counts[change.table.name])
             step("verify", "Verifying the IDs, the row counts and the foreign keys.")
 
-        verify(store, inventory, examination.retired)
-        for each in inventory.tables:
-            if (rows := store.count(each)) != report.counts[each.name]:
-                raise NotVerified(f"{each.name} had {report.counts[each.name]} rows, now {rows}.")
-
-        step("checkpoint", "Recording the plan and the marker.")
-        history.write_checkpoint(plan, owned_like=inventory.links[0].table)
-        return Outcome("converted", plan=plan, report=report, changed=dict(sorted(changed.items())))
+        examination.verify()
+        for each in examination.inventory.tables:
+            if (rows := store.count(each)) != counts[each.name]:
+                raise NotVerified(f"{each.name} had {counts[each.name]} rows, now {rows}.")
+        return dict(sorted(changed_values(changes).items())), reshaped
 
     def _require_alone(self) -> None:
         if clients := self.store.other_clients():

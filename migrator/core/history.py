@@ -4,9 +4,10 @@ import re
 import uuid
 from string import Template
 
+from migrator.core.checkpoints import Checkpoints
 from migrator.core.findings import quote
-from migrator.core.plan import Plan, parse_plan
-from migrator.errors import NotVerified, Refused
+from migrator.core.plan import Plan
+from migrator.errors import Refused
 from migrator.profiles import Migration, Profile
 from migrator.stores.base import Store
 from migrator.stores.catalog import Table, ident, literal
@@ -32,13 +33,9 @@ class History:
         self.missing = (
             [m for m in self.rules.markers if m not in self.markers] if self.rules else []
         )
-        self._checkpoints = self.catalog.table(profile.checkpoint_table)
-        self.digest = self._checkpoint("digest")
-
-    def _checkpoint(self, column: str) -> str:
-        table = self._checkpoints
-        rows = self.store.rows(f"SELECT {column} FROM {table.sql} WHERE id = 1") if table else []
-        return str(rows[0][0]) if rows else ""
+        self.checkpoints = Checkpoints(store, self.catalog, profile.checkpoint_table)
+        self.checkpoint = self.checkpoints.of(profile)
+        self.digest = self.checkpoint.digest if self.checkpoint else ""
 
     @property
     def converted(self) -> bool:
@@ -55,24 +52,21 @@ class History:
 
     @property
     def tables(self) -> list[Table]:
-        """Those that the pending migrations and their markers change."""
+        """Those that the pending migrations, the markers and the checkpoint change."""
         names = [name for migration in self.pending for name in migration.tables]
-        return [*filter(None, [self.table, *map(self.catalog.table, names)])]
+        return [
+            *filter(None, [self.table, self.checkpoints.table, *map(self.catalog.table, names)])
+        ]
 
     def stored_plan(self) -> Plan:
-        plan = parse_plan(self._checkpoint("artifact").encode(), "the checkpoint's plan")
-        if plan.digest != self.digest:
-            raise NotVerified(
-                "the plan in the checkpoint does not match its digest, so it has been edited. "
-                f"Restore {self.profile.checkpoint_table} from a backup."
-            )
-        return plan
+        assert self.checkpoint
+        return self.checkpoints.plan(self.checkpoint)
 
     def require_same(self, plan: Plan) -> None:
         if self.digest and plan.digest != self.digest:
             raise different_plan(self.digest, plan)
 
-    def _require_known(self) -> None:
+    def require_known(self) -> None:
         known = {*self.rules.markers, self.rules.creation_marker} if self.rules else set()
         if unknown := self.markers - known:
             raise Refused(
@@ -86,7 +80,8 @@ class History:
                 "It is empty: `apply -writers-stopped`, with a DSN and no plan, creates the schema."
                 if self.store.is_empty()
                 else "It holds other things, so no schema is created in it. Check that it is the "
-                "right database."
+                "right database. A schema other than the gateway's needs --profile, which "
+                "`discover` writes."
             )
             raise Refused(f"the database has no history table `{self.rules.table}`. {advice}")
 
@@ -98,7 +93,7 @@ class History:
                 "previous release first, then convert it."
             )
         if not self.converted:
-            self._require_known()
+            self.require_known()
 
     def require_applicable(self, plan: Plan | None) -> None:
         self.require_convertible()
@@ -110,7 +105,7 @@ class History:
     def require_current(self) -> None:
         """The check made in place of migrating."""
         self._require_table()
-        self._require_known()
+        self.require_known()
         if not self.up_to_date:
             raise Refused(
                 f"the store has pending migrations ({some(self.missing) or 'the conversion'}) and "
@@ -129,10 +124,10 @@ class History:
             markers = [[marker] for marker in [*extra, *self.missing] if marker]
             self.store.insert(self.table.sql, [self.rules.column], markers)
 
-    def write_checkpoint(self, plan: Plan, owned_like: Table) -> None:
-        columns = f"id {self.store.dialect['int']} PRIMARY KEY, digest text, artifact text"
-        table = self.store.create_table(self.profile.checkpoint_table, columns, owned_like)
-        self.store.insert(table, ["id", "digest", "artifact"], [(1, plan.digest, plan.canonical())])
+    def remove_marker(self) -> None:
+        if self.rules and self.table:
+            marker = f"CAST({ident(self.rules.column)} AS text) = {literal(self.rules.marker)}"
+            self.store.run(f"DELETE FROM {self.table.sql} WHERE {marker}")
 
 
 def different_plan(digest: str, plan: Plan) -> Refused:

@@ -9,13 +9,15 @@ from migrator.core.plan import Plan
 
 @dataclass
 class Outcome:
-    result: Literal["converted", "created", "migrated", "unchanged"]
+    result: Literal["converted", "created", "migrated", "unchanged", "reverted"]
     dry_run: bool = False
     plan: Plan | None = None
     report: Report | None = None
     markers: list[str] = field(default_factory=list)
     # How many values changed, by `table.column`.
     changed: dict[str, int] = field(default_factory=dict)
+    # The digest of what the checkpoint holds for a revert.
+    seal: str = ""
 
     @property
     def summary(self) -> str:
@@ -24,6 +26,7 @@ class Outcome:
             return "The database is already converted, so nothing was changed."
         done, rehearsed = {
             "converted": (f"Converted {columns}.", f"convert {columns}"),
+            "reverted": (f"Reverted {columns}.", f"revert {columns}"),
             "created": (
                 "The database was empty: a new schema was created, and nothing was converted.",
                 "create a new schema in this empty database, and convert nothing",
@@ -34,7 +37,9 @@ class Outcome:
 
     def as_dict(self) -> dict[str, Any]:
         return {
-            "applied": self.result == "unchanged" or not self.dry_run,
+            "applied": self.dry_run
+            if self.result == "reverted"
+            else self.result == "unchanged" or not self.dry_run,
             "result": self.result,
             "dry_run": self.dry_run,
             "artifact_sha256": self.plan and self.plan.digest,

@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import operator
 import os
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,6 +22,11 @@ ESCAPED = "<>&\u2028\u2029"
 Ids = dict[str, dict[str, str]]
 # Table, row ID and column.
 Cell = tuple[str, str, str]
+
+
+def by_key(ids: dict[str, str]) -> dict[str, str]:
+    is_sorted = all(map(operator.lt, ids, islice(ids, 1, None)))
+    return ids if is_sorted else {old: ids[old] for old in sorted(ids)}
 
 
 class Override(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -48,10 +55,7 @@ class Plan(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         if self.overrides:
             document["serialized_overrides"] = self.overrides
         # Code points sort as their UTF-8 bytes do.
-        document["ids"] = {
-            family: {old: ids[old] for old in sorted(ids)}
-            for family, ids in sorted(self.ids.items())
-        }
+        document["ids"] = {family: by_key(ids) for family, ids in sorted(self.ids.items())}
         return document
 
     def canonical(self) -> str:
@@ -131,10 +135,14 @@ def already_exists(path: Path) -> BadPlan:
 
 
 def save_plan(path: Path, plan: Plan, drafts: list[Override]) -> None:
-    """The plan and its draft overrides, or neither."""
     files = {path: plan.as_file()}
     if drafts:
         files[drafts_path(path)] = indented({"serialized_overrides": drafts})
+    save_files(files)
+
+
+def save_files(files: dict[Path, bytes]) -> None:
+    """All of them or none, and never over another."""
     created = []
     try:
         for path, content in files.items():

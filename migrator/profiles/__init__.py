@@ -1,18 +1,27 @@
 """A profile names a schema's ID families, its references and its serialized columns."""
 
+import re
 import tomllib
+from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
-from typing import IO, Annotated, Literal
+from typing import IO, Annotated, Any, Literal, get_args
 
 import msgspec
 
 from migrator.errors import BadProfile
+from migrator.profiles.lines import Route, index, place
 
 BUILT_IN = Path(__file__).with_name("gateway.toml")
 MAX_BYTES = 1 << 20
 
 Name = Annotated[str, msgspec.Meta(min_length=1)]
-Format = Literal["eventql", "graph", "attributes"]
+Format = Literal["eventql", "graph", "attributes", "json"]
+Form = Literal["uuid", "text", "hex"]
+Version = Literal[4, 7]
+Decision = Literal["convert", "dismiss", "undecided"]
+CHOICES = {"format": Format, "type": Form, "decision": Decision, "version": Version}
+DECISION = re.compile(r"""(\bdecision\s*=\s*)["']\w+["']""")
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -24,9 +33,20 @@ class Family(Section, frozen=True):
     column: Name = "id"
     # The JSON keys and query fields whose values are IDs of this family.
     keys: tuple[Name, ...] = ()
+    # Unset, text columns stay as they are and integers get the engine's best type.
+    type: Form | None = None
+    version: Version = 4
+    # The name of a new column for the old IDs.
+    keep_old: str = ""
 
 
-class Reference(Section, frozen=True):
+class Decided(Section, frozen=True, kw_only=True):
+    decision: Decision = "convert"
+    # Why `discover` proposed it.
+    evidence: str = ""
+
+
+class Reference(Decided, frozen=True):
     tables: tuple[Name, ...]
     column: Name
     family: Name
@@ -35,14 +55,26 @@ class Reference(Section, frozen=True):
     prefix: str = ""
     # A historical value may outlive its row. Any other without a row is an orphan, and blocks.
     historical: bool = False
+    type: Form | None = None
+
+    def __str__(self) -> str:
+        where = self.where and f"; {self.where}"
+        return f"{', '.join(self.tables)}.{self.column} [references {self.family}{where}]"
 
 
-class Serialized(Section, frozen=True):
+class Serialized(Decided, frozen=True):
     tables: tuple[Name, ...]
     column: Name
     format: Format
     # The column by which overrides and diagnostics name a row.
     row_id: Name = "id"
+    # For `json`: a key that holds this family's IDs, in this column alone.
+    key: str = ""
+    family: str = ""
+
+    def __str__(self) -> str:
+        key = self.key and f' [references {self.family}; key "{self.key}"]'
+        return f"{', '.join(self.tables)}.{self.column}{key}"
 
 
 class Graph(Section, frozen=True):
@@ -89,7 +121,7 @@ class History(Section, frozen=True):
         return [*self.required, *(each.marker for each in self.migrations), self.marker]
 
 
-class Profile(Section, frozen=True):
+class Profile(Section, frozen=True, dict=True):
     families: Annotated[dict[Name, Family], msgspec.Meta(min_length=1)]
     references: tuple[Reference, ...] = ()
     serialized: tuple[Serialized, ...] = ()
@@ -100,22 +132,55 @@ class Profile(Section, frozen=True):
     checkpoint_table: Name = "common_recoveries"
     # The script that creates a new database, with $names for what differs between engines.
     schema: str = ""
+    # What it was read from. Empty for the built-in one.
+    text: str = ""
 
-    def __post_init__(self) -> None:
-        for number, reference in enumerate(self.references):
-            if reference.family not in self.families:
-                raise ValueError(
-                    f'`$.references[{number}].family` is "{reference.family}", '
-                    f"which is not one of {', '.join(self.families)}"
-                )
-        keys = [key for family in self.families.values() for key in family.keys]
-        if repeated := {key for key in keys if keys.count(key) > 1}:
-            raise ValueError(f'key "{min(repeated)}" is listed twice in `$.families`')
+    @cached_property
+    def lines(self) -> dict[Route, int]:
+        return index(self.text or read_profile(BUILT_IN))
+
+    def place(self, *route: str | int) -> str:
+        return place(self.lines, route)
+
+    def entries(self) -> Iterator[tuple[Route, Reference | Serialized]]:
+        yield from ((("references", n), each) for n, each in enumerate(self.references))
+        yield from ((("serialized", n), each) for n, each in enumerate(self.serialized))
+
+    @property
+    def candidates(self) -> dict[Route, Reference | Serialized]:
+        """The entries that have a written decision."""
+        return {route: each for route, each in self.entries() if (*route, "decision") in self.lines}
+
+    def mistakes(self) -> Iterator[str]:
+        for route, each in self.entries():
+            if isinstance(each, Serialized) and not (each.key or each.family):
+                if each.format == "json" and not self.family_of_key:
+                    yield f"{self.place(*route, 'key')} is missing, and no family has `keys`"
+            elif each.family not in self.families:
+                known = ", ".join(self.families)
+                yield f'{self.place(*route, "family")} is "{each.family}", not one of {known}'
+            elif isinstance(each, Serialized) and not (each.key and each.format == "json"):
+                yield f'{self.place(*route, "family")} needs a `key` and format = "json"'
+        seen: set[str | tuple[str, str]] = set()
+        for name, family in self.families.items():
+            if (family.table, family.column) in seen:
+                yield f"{self.place('families', name, 'table')} is another family's too"
+            seen.add((family.table, family.column))
+            for key in family.keys:
+                if key in seen:
+                    yield f'{self.place("families", name, "keys")}: key "{key}" is listed twice'
+                seen.add(key)
+
+    @property
+    def key_columns(self) -> list[str]:
+        """What tells one conversion of a database from another."""
+        return sorted(f"{each.table}.{each.column}".lower() for each in self.families.values())
 
     @property
     def formats(self) -> dict[tuple[str, str], Format]:
         """By table and column."""
-        return {(table, of.column): of.format for of in self.serialized for table in of.tables}
+        chosen = [each for each in self.serialized if each.decision == "convert"]
+        return {(table, of.column): of.format for of in chosen for table in of.tables}
 
     @property
     def family_of_key(self) -> dict[str, str]:
@@ -142,12 +207,53 @@ def read_profile(path: Path) -> str:
         raise BadProfile(f"cannot read the profile {path}: {error.strerror}.") from error
 
 
+def invalid(cause: str) -> BadProfile:
+    return BadProfile(f"the profile is not valid: {cause}.")
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except RecursionError as error:
+        raise invalid("it is nested too deeply") from error
+    except ValueError as error:
+        written = text.rstrip().split("\n")
+        found = re.search(r"at line (\d+)", str(error))
+        line = min(int(found[1]), len(written)) if found else len(written)
+        raise invalid(f"line {line}, `{written[line - 1].strip()[:60]}`: {error}") from error
+
+
+def require_shape(text: str, fields: object, kind: Any, *start: str) -> Any:
+    try:
+        return msgspec.convert(fields, kind)
+    except msgspec.ValidationError as error:
+        cause, _, path = str(error).partition(" - at `")
+        steps = re.findall(r"\w+", path) + re.findall(r"field `(.*)`", cause)
+        route = (*start, *(int(step) if step.isdecimal() else step for step in steps))
+        if cause.startswith("Invalid enum") and (choices := CHOICES.get(str(route[-1]))):
+            cause += f"; use one of {', '.join(map(repr, get_args(choices)))}"
+        raise invalid(f"{place(index(text), route)}: {cause}") from error
+
+
 def load_profile(text: str = "") -> Profile:
     """The built-in profile, unless given another's text."""
-    try:
-        fields = tomllib.loads(text or read_profile(BUILT_IN))
-        if not text:
-            fields["schema"] = read_profile(BUILT_IN.with_suffix(".sql"))
-        return msgspec.convert(fields, Profile)
-    except (tomllib.TOMLDecodeError, msgspec.ValidationError, RecursionError) as error:
-        raise BadProfile(f"the profile is not valid: {error}.") from error
+    fields = parse_toml(text or read_profile(BUILT_IN))
+    if not text:
+        fields["schema"] = read_profile(BUILT_IN.with_suffix(".sql"))
+    # One by one, because msgspec's errors leave a dictionary's keys out.
+    if isinstance(families := fields.get("families"), dict):
+        for name, family in families.items():
+            require_shape(text, family, Family, "families", name)
+    profile: Profile = require_shape(text, fields | {"text": text}, Profile)
+    for mistake in profile.mistakes():
+        raise invalid(mistake)
+    return profile
+
+
+def decide(profile: Profile, decisions: dict[Route, str]) -> str:
+    """The profile's text, with these entries' written decisions replaced."""
+    written = profile.text.split("\n")
+    for route, decision in decisions.items():
+        at = profile.lines[(*route, "decision")] - 1
+        written[at] = DECISION.sub(rf'\1"{decision}"', written[at], count=1)
+    return "\n".join(written)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from migrator.stores.catalog import Catalog, ForeignKey, Table
 from migrator.stores.change import Change
+from migrator.stores.shapes import Reshaped
 
 PAGE_ROWS = 1000
 
@@ -27,6 +28,12 @@ class Store(ABC):
     dialect: ClassVar[Mapping[str, str]]
     # A column, as something that compares byte by byte.
     bytewise: ClassVar[str]
+    # A condition that about one row in so many meets.
+    one_in: ClassVar[str]
+    # Whether a column can hold nothing but its declared type.
+    is_typed: ClassVar[bool]
+    # Whether it is connected with more rights than the database's own application has.
+    borrows_rights = False
 
     @abstractmethod
     def close(self) -> None: ...
@@ -53,10 +60,14 @@ class Store(ABC):
     def rows(self, query: str) -> list[Any]: ...
 
     @abstractmethod
-    def pages(self, query: str) -> Iterator[list[Any]]: ...
+    def pages(self, query: str, size: int = PAGE_ROWS) -> Iterator[list[Any]]: ...
 
     @abstractmethod
     def insert(self, table: str, columns: Sequence[str], rows: Iterable[Row]) -> None: ...
+
+    @abstractmethod
+    def problem_with(self, query: str) -> str:
+        """Why the engine would not run it, if it would not. The transaction goes on."""
 
     def count(self, table: Table) -> int:
         return int(self.rows(f"SELECT count(*) FROM {table.sql}")[0][0])
@@ -82,12 +93,16 @@ class Store(ABC):
         """Why these tables could not be altered, as issue lines."""
 
     @abstractmethod
-    def stale_copies(self, tables: Collection[Table]) -> list[str]:
+    def stale_copies(self, tables: Collection[Table], reshaped: Collection[Change]) -> list[str]:
         """What keeps a copy of these tables' rows and will not follow them, as notice lines."""
 
     @abstractmethod
     def rehearse(self, changes: Collection[Change], targets: Targets) -> list[str]:
         """The constraints that the new values would break, as issue lines. Writes nothing."""
+
+    @abstractmethod
+    def casualties(self, changes: Collection[Change]) -> tuple[list[str], list[str]]:
+        """What `reshape` would break: issue lines, and notice lines. Writes nothing."""
 
     # Changing
 
@@ -114,3 +129,18 @@ class Store(ABC):
 
     @abstractmethod
     def rewrite(self, change: Change, rows: int) -> None: ...
+
+    @abstractmethod
+    def reshape(
+        self, changes: Collection[Change], targets: Targets, originals: Mapping[str, str]
+    ) -> Reshaped:
+        """In place of `load_targets` and `rewrite`, where types change too. Keeps the rows' order.
+
+        A definition that is among the keys of `originals` is made again from its value.
+        """
+
+    def claim_gateway_lock(self) -> None:  # noqa: B027
+        """Where the gateway keeps its migration lock in the store."""
+
+    def remove_gateway_lock(self) -> None:  # noqa: B027
+        """If a conversion put it there."""

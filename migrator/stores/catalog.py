@@ -6,9 +6,12 @@ from typing import Literal, TypeVar
 
 from tenancy.engines.sqlite.connection import ident
 
-__all__ = ["Catalog", "Column", "ForeignKey", "Link", "Table", "ident", "literal"]
+__all__ = ["Catalog", "Column", "ForeignKey", "Form", "Kind", "Link", "Table", "ident", "literal"]
 
 T = TypeVar("T")
+# How a UUID is stored: in a type of its own, as 36 characters, or as 32 digits.
+Form = Literal["uuid", "text", "hex"]
+Kind = Literal["integer", "text", "uuid", "json", "other"]
 
 
 def literal(text: str) -> str:
@@ -22,6 +25,10 @@ class Column:
     holds_text: bool = True
     max_length: int | None = None
     generated: bool = False
+    # Of the elements, in an array.
+    kind: Kind = "text"
+    array: bool = False
+    default: str = ""
 
     @property
     def sql(self) -> str:
@@ -41,6 +48,7 @@ class Table:
     # An expression that identifies a row until the table is written, whatever its keys are.
     locator: str
     readable: bool = True
+    primary_key: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,8 @@ class ForeignKey:
     parent: Table
     # Each of the child's columns, with the parent's that it points at.
     pairs: tuple[tuple[Column, Column], ...]
+    # Whether the engine vouches that every row obeys it.
+    enforced: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,9 +72,22 @@ class Link:
     kind: Literal["key", "mandatory", "historical"]
     where: str = ""
     prefix: str = ""
+    form: Form = "text"
 
     def __str__(self) -> str:
         return f"{self.table.name}.{self.column.name}"
+
+    @property
+    def mapping(self) -> str:
+        """The name of its targets, which are spelt as it stores them."""
+        return f"{self.family} as hex" if self.form == "hex" else self.family
+
+    @property
+    def values(self) -> str:
+        """A relation with one `value` for each ID that it holds."""
+        value = f"unnest({self.column.sql})" if self.column.array else self.column.sql
+        where = f" WHERE {self.condition}" if self.condition else ""
+        return f"(SELECT {value} AS value FROM {self.table.sql}{where}) AS held"
 
     @property
     def condition(self) -> str:
@@ -86,6 +109,9 @@ class Catalog:
     tables: dict[str, Table]
     foreign_keys: list[ForeignKey] = field(default_factory=list)
     ignores_case: bool = False
+    has_uuid_type: bool = False
+    # Of each partition or heir.
+    parents: dict[Table, Table] = field(default_factory=dict)
 
     def _find(self, named: Mapping[str, T], name: str) -> T | None:
         if name in named or not self.ignores_case:
@@ -97,3 +123,9 @@ class Catalog:
 
     def column(self, table: Table, name: str) -> Column | None:
         return self._find(table.columns, name)
+
+    def origin(self, table: Table, column: Column) -> tuple[Table, Column]:
+        """The table that a partition or an heir has the column from."""
+        while (parent := self.parents.get(table)) and column.name in parent.columns:
+            table = parent
+        return table, table.columns.get(column.name, column)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from migrator.stores.catalog import Column, Link, Table, literal
+from migrator.stores.shapes import Former, Retype
 
 IDS = "uuid_recovery_ids"
 CHANGES = "uuid_recovery_changes"
@@ -42,6 +43,13 @@ class Change:
     staged: dict[Column, str] = field(default_factory=dict)
     # How many values change, by column.
     values: dict[Column, int] = field(default_factory=lambda: defaultdict(int))
+    retypes: dict[Column, Retype] = field(default_factory=dict)
+    # The columns that a revert gives their former type.
+    restores: dict[Column, Former] = field(default_factory=dict)
+
+    @property
+    def alters_schema(self) -> bool:
+        return bool(self.retypes or self.restores)
 
     def is_bulk(self, rows: int) -> bool:
         return max(self.values.values()) >= max(BULK_ROWS, rows / 5)
@@ -59,7 +67,7 @@ class Change:
 
 
 def target(link: Link, ids: str, lookup: Lookup) -> str:
-    family = literal(link.family)
+    family = literal(link.mapping)
     new = lookup(ids, lambda at: f"{at}.xolo_family = {family} AND {at}.xolo_old = {link.old_id}")
     if link.prefix:
         new = f"{literal(link.prefix)} || {new}"

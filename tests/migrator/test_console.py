@@ -68,6 +68,8 @@ def test_every_page_needs_its_permission_and_no_get_changes_anything(pages):
     model_admin = admin.site.get_model_admin(Plan)
     needs = {action.name: action.permission for action in model_admin.page_actions}
     needs |= {"start": "migrator.add_plan", "change": "migrator.view_plan"}
+    # A profile's own pages are tried with a plan that has one.
+    del needs["profile"], needs["download-profile"]
     before = list(Plan.objects.values()), Job.objects.count()
     for action, permission in needs.items():
         address = pages.url(action) + CELL

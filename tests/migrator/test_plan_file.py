@@ -113,11 +113,23 @@ def test_the_built_in_profile_has_34_references_and_25_markers():
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("[families.a]\ntable = ", "end of document"),
-        ('[families.a]\ntabel = "a"', "unknown field `tabel`"),
+        ("[families.a]\ntable = ", "line 2, `table =`: .*end of document"),
+        ('[families.a]\ntabel = "a"', "line 2, `families.a.tabel`: .*unknown field"),
+        ('\n[families."a b"]\ncolumn = "a"', "line 2, `families.a b.table`: .*missing"),
+        ('[families.a]\ntable = "a"\ntype = "guid"', "line 3, `families.a.type`.*'uuid', 'text'"),
+        ('families.a = {table = "a"}\nfamilies.b = {table = "a"}', "line 2, `families.b.table`"),
+        (
+            'families.a = {table = "a"}\r\nreferences = [ # ]\r\n{tables = ["b"], column = """\r\n'
+            '[c""", family = "a"},\r\n{tables = ["b"], column = 5, family = "a"}]',
+            r"line 5, `references\[1\].column`: Expected `str`",
+        ),
+        (
+            'families.a = {table = "a"}\n' + '[[serialized]]\ntables = ["b"]\ncolumn = "c"\n' * 2,
+            r"line 2, `serialized\[0\].format`",
+        ),
         (
             '[families.a]\ntable = "a"\n[[references]]\ntables = ["b"]\ncolumn = "c"\nfamily = "z"',
-            r'references\[0\].family` is "z"',
+            r'line 6, `references\[0\].family` is "z"',
         ),
     ],
 )

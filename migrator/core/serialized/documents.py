@@ -107,7 +107,7 @@ class Documents:
         """The new text, if it takes no walk to be sure of it. Almost every event is like that."""
         require_json(text)
         # With no escapes, every quote opens or closes a string, and every string is as it reads.
-        if "\\" in text:
+        if "\\" in text or self.retired.needs_escapes:
             return None
         if not self.strict:
             pieces = self._split(text)

@@ -44,6 +44,11 @@ class Test:
         return self.operator.endswith("~")
 
 
+def literal(value: str) -> str:
+    escapes = {ord(character): f"\\{letter}" for letter, character in UNESCAPED.items()}
+    return f'"{value.translate(escapes)}"'
+
+
 @cache
 def parser() -> Lark:
     return Lark(GRAMMAR, parser="lalr", lexer="basic")
@@ -73,16 +78,16 @@ def require_regexp(test: Test) -> None:
 
 
 def read_test(kind: str, tokens: list[Token]) -> Test:
-    *_, operator, literal = tokens
+    *_, operator, quoted = tokens
     name = "" if kind == "line" else tokens[-3]
     if kind == "label" and name not in LABELS:
         raise Unparsable(
             f"eventql: unknown selector {quote(name)} at position {tokens[0].start_pos}; use one "
             f'of {", ".join(LABELS)}, or the attribute filter | {name}="..."'
         )
-    value = ESCAPE.sub(lambda escape: UNESCAPED.get(escape[1], escape[0]), literal[1:-1])
-    start = literal.start_pos or 0
-    test = Test(str(name), str(operator), value, (start, start + len(literal)))
+    value = ESCAPE.sub(lambda escape: UNESCAPED.get(escape[1], escape[0]), quoted[1:-1])
+    start = quoted.start_pos or 0
+    test = Test(str(name), str(operator), value, (start, start + len(quoted)))
     if test.is_regexp:
         require_regexp(test)
     return test

@@ -43,7 +43,7 @@ class Queries:
         return None
 
     def examine(self, text: str) -> Examined:
-        found = Examined(text)
+        found = Examined(text, eventql.literal)
         for test in eventql.parse(text):
             if not (family := self.retired.family_of_key.get(test.name)):
                 continue

@@ -1,16 +1,21 @@
 """One pass over the serialized columns, which both finds their problems and yields their edits."""
 
+import json
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, Protocol
 
+from migrator.core.checkpoints import Undo
 from migrator.core.findings import Findings, quote
-from migrator.core.inventory import SerializedColumn
+from migrator.core.inventory import Inventory, SerializedColumn
 from migrator.core.mapping import Retired
 from migrator.core.plan import Cell, Override
 from migrator.core.serialized.documents import Documents
 from migrator.core.serialized.edits import Examined
+from migrator.core.serialized.keyed import Keyed
 from migrator.errors import Unparsable
-from migrator.profiles import Format, Profile
+from migrator.profiles import Format
 from migrator.stores.base import Store
 
 HINT = "add a serialized override"
@@ -32,9 +37,14 @@ def is_utf8(text: str) -> bool:
 
 class Scan:
     def __init__(
-        self, profile: Profile, retired: Retired, overrides: list[Override], findings: Findings
+        self,
+        inventory: Inventory,
+        retired: Retired,
+        overrides: list[Override],
+        findings: Findings,
+        undo: Undo,
     ) -> None:
-        self.profile, self.retired, self.findings = profile, retired, findings
+        self.inventory, self.retired, self.findings, self.undo = inventory, retired, findings, undo
         self._readers: dict[Format, Reader] = {}
         self._overrides: dict[Cell, Override] = {}
         for override in overrides:
@@ -43,7 +53,9 @@ class Scan:
             self._overrides.setdefault(override.cell, override)
         self._unused = set(self._overrides)
 
-    def _reader(self, kind: Format) -> Reader:
+    def _reader(self, source: SerializedColumn) -> Reader:
+        if (kind := source.format) == "json":
+            return Keyed(self.retired, source.keys, self.undo.numbers.setdefault(str(source), {}))
         if kind not in self._readers:
             if kind == "eventql":
                 # Loading the parser takes longer than converting a small store without alerts.
@@ -51,7 +63,7 @@ class Scan:
 
                 self._readers[kind] = Queries(self.retired)
             else:
-                graph = self.profile.graph if kind == "graph" else None
+                graph = self.inventory.profile.graph if kind == "graph" else None
                 self._readers[kind] = Documents(self.retired, graph)
         return self._readers[kind]
 
@@ -60,14 +72,10 @@ class Scan:
     ) -> Iterator[tuple[int, list[tuple[Any, str]]]]:
         """For each page: how many rows it held, and the locator and new text of those to change."""
         table, column = source.table, source.column
-        overridden = {
-            row: override
-            for (name, row, field), override in self._overrides.items()
-            if (name, field) == (table.name, column.name)
-        }
+        overridden = self._overridden(source)
         query = f"SELECT {table.locator}, {source.row_id.text}, {column.text} FROM {table.sql}"
         for page in store.pages(query):
-            reader, changes = self._reader(source.format), []
+            reader, changes = self._reader(source), []
             for locator, row, text in page:
                 if row in overridden:
                     new = self._override(reader, source, overridden[row], text or "")
@@ -81,6 +89,13 @@ class Scan:
                         self._block(source, row, [f"{reason} once converted; widen the column"])
                     changes.append((locator, new))
             yield len(page), changes
+
+    def _overridden(self, source: SerializedColumn) -> dict[str, Override]:
+        return {
+            row: override
+            for (table, row, column), override in self._overrides.items()
+            if (table, column) == (source.table.name, source.column.name)
+        }
 
     def finish(self) -> None:
         for cell in sorted(self._unused):
@@ -107,6 +122,11 @@ class Scan:
         if found.problems:
             self._block(source, row, [f"{each}; {HINT}" for each in found.problems], (text, new))
         self._notice("unmapped event attribute", source, found.unmapped)
+        self._notice("unknown ID", source, found.unknown)
+        if found.loses_spelling and is_utf8(row or "") and not self.retired.backwards:
+            self.undo.cells.append(
+                Override(source.table.name, row or "", source.column.name, text, new)
+            )
         return new
 
     def _override(
@@ -134,3 +154,51 @@ class Scan:
     ) -> None:
         for key, value in pairs:
             self.findings.notices.add(category, f"{source} [key {quote(key)}]", value)
+
+
+def same_document(one: str, other: str) -> bool:
+    """`jsonb` does not keep a text as it was written."""
+    try:
+        return bool(json.loads(one) == json.loads(other))
+    except (ValueError, RecursionError):
+        return False
+
+
+class ReverseScan(Scan):
+    """Gives back each recorded text that has not changed since. A problem is only a notice."""
+
+    @cached_property
+    def _recorded(self) -> dict[Cell, list[Override]]:
+        recorded = defaultdict(list)
+        for each in [*self._overrides.values(), *self.undo.cells]:
+            recorded[each.cell].append(each)
+        return recorded
+
+    def _overridden(self, source: SerializedColumn) -> dict[str, Override]:
+        # A row is recorded under the ID that it had then.
+        links = self.inventory.links_of(source.table, source.row_id)
+        self._old_rows = self.retired.by_family[links[0].family] if links else {}
+        # One whose `after` is empty would be passed over as an empty text.
+        return {row: each for row, each in super()._overridden(source).items() if not each.after}
+
+    def _override(
+        self, reader: Reader, source: SerializedColumn, override: Override, text: str
+    ) -> str:
+        return self._rewrite(reader, source, override.id, text) if text else override.before
+
+    def _rewrite(self, reader: Reader, source: SerializedColumn, row: str, text: str) -> str:
+        cell = source.table.name, self._old_rows.get(row, row or ""), source.column.name
+        for each in self._recorded.get(cell, ()):
+            if each.after == text or (
+                source.column.kind == "json" and same_document(each.after, text)
+            ):
+                return each.before
+        return super()._rewrite(reader, source, row, text)
+
+    def _block(
+        self, source: SerializedColumn, row: str, reasons: list[str], texts: tuple[str, ...] = ()
+    ) -> None:
+        self.findings.notices.add("may keep a UUID", f"{source} [rows]", row or "")
+
+    def finish(self) -> None:
+        """A row that had an override may be gone."""

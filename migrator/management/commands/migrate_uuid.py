@@ -1,14 +1,18 @@
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
 from functools import partial
 from typing import Any
+
+from django.db.models import Q
 
 from migrator import arguments, cli, plans
 from migrator.core import plan as files
 from migrator.core.findings import Blocked, Report
 from migrator.core.history import different_plan
 from migrator.core.observer import Outcome
+from migrator.errors import Refused
 from migrator.jobs import STILL_FENCED
 from migrator.models import Plan
 from migrator.stores.base import Store
@@ -25,10 +29,19 @@ class TenantTarget(cli.Target):
         self.command, self.tenant = command, get_tenant(options.tenant)
         # Until it is activated the database admits nobody, and the applied plan answers for it.
         applied = self.tenant.uuid_plans.filter(state=Plan.State.APPLIED)
-        is_held = self.tenant.held_fences.filter(job__committed=True).exists()
-        self.held = applied.first() if is_held else None
+        fences = self.tenant.held_fences
+        self.is_fenced = fences.filter(Q(job__committed=True) | Q(state="held")).exists()
+        latest = applied.first() if self.is_fenced else None
+        is_meant = (options.action == "export" and not self.profile_text) or (
+            latest and latest.profile.key_columns == self.profile.key_columns
+        )
+        self.held = latest if is_meant else None
 
     def open(self) -> AbstractContextManager[Store]:
+        if self.is_fenced:
+            raise Refused(
+                f'tenant "{self.tenant}" is fenced since its IDs changed. Activate it first.'
+            )
         return plans.tenant_store(self.tenant)
 
     def diagnose(self, plan: files.Plan | None) -> tuple[files.Plan, Report]:
@@ -52,6 +65,15 @@ class TenantTarget(cli.Target):
             return outcome.as_dict(), f"{outcome.summary} {STILL_FENCED}"
         slug, actor = self.tenant.slug, self.command.actor
         request = partial(plans.request_one_off, slug, plan, self.profile_text, dry_run, actor)
+        return self._run(request)
+
+    def revert(self, digest: str, dry_run: bool) -> tuple[dict[str, Any], str]:
+        slug, actor = self.tenant.slug, self.command.actor
+        return self._run(
+            partial(plans.request_revert, slug, digest, self.profile_text, dry_run, actor)
+        )
+
+    def _run(self, request: Callable[[], Job]) -> tuple[dict[str, Any], str]:
         with closing(Terminal(self.command.stderr)) as terminal:
             job = queue.inline(request, terminal, cancel_on_signals)
         if job.state == Job.State.SUCCEEDED:

@@ -1,9 +1,11 @@
 """Reading a PostgreSQL database's tables, foreign keys and clients."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import Any
 
+import psycopg
 from psycopg import Connection
 
 from migrator.stores.catalog import Catalog, Column, ForeignKey, Table, ident
@@ -24,6 +26,14 @@ TREE = """
     WITH RECURSIVE tree (oid, depth) AS (
         SELECT unnest($1::text[])::regclass::oid, 0
         UNION SELECT inhrelid, depth + 1 FROM pg_inherits JOIN tree ON inhparent = tree.oid)"""
+# Of the type `t` or its elements. A domain has the output function of its base type.
+KIND = """
+    SELECT CASE WHEN e.typcategory = 'S' THEN 'text'
+                WHEN e.typoutput::text IN ('int2out', 'int4out', 'int8out') THEN 'integer'
+                WHEN e.typoutput::text = 'uuid_out' THEN 'uuid'
+                WHEN e.typoutput::text IN ('json_out', 'jsonb_out') THEN 'json'
+                ELSE 'other' END AS kind
+    FROM pg_type e WHERE e.oid = CASE WHEN t.typelem <> 0 THEN t.typelem ELSE t.oid END"""
 
 Session = Connection[Any]
 
@@ -37,10 +47,12 @@ def read_columns(session: Session) -> dict[int, dict[int, Column]]:
     for table, number, *fields in session.execute(
         f"""SELECT c.oid, attnum, attname, format_type(atttypid, -1),
                 typcategory = 'S',
-                CASE WHEN typcategory = 'S' THEN nullif(greatest(atttypmod, typtypmod), -1) - 4 END,
-                attgenerated <> ''
+                CASE WHEN kind = 'text' THEN nullif(greatest(atttypmod, typtypmod), -1) - 4 END,
+                attgenerated <> '', kind, t.typcategory = 'A',
+                coalesce((SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef
+                          WHERE (adrelid, adnum) = (attrelid, attnum)), '')
             FROM {USER_RELATIONS} JOIN pg_attribute ON attrelid = c.oid
-            JOIN pg_type t ON t.oid = atttypid
+            JOIN pg_type t ON t.oid = atttypid, LATERAL ({KIND}) AS kinds
             WHERE relkind IN ('r', 'p') AND attnum > 0 AND NOT attisdropped AND {RELEVANT}
             ORDER BY attnum"""
     ):
@@ -50,11 +62,12 @@ def read_columns(session: Session) -> dict[int, dict[int, Column]]:
 
 def read_catalog(session: Session) -> Catalog:
     columns, tables = read_columns(session), {}
-    for oid, schema, name, is_current, has_heirs, readable in session.execute(
+    for oid, schema, name, is_current, has_heirs, readable, key in session.execute(
         f"""SELECT c.oid, nspname, relname, nspname = current_schema(),
                 relkind = 'p' OR relhassubclass,
                 has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
-                    AND NOT row_security_active(c.oid) AND {OURS}
+                    AND NOT row_security_active(c.oid) AND {OURS},
+                (SELECT conkey FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p')
             FROM {USER_RELATIONS} WHERE relkind IN ('r', 'p') AND {RELEVANT}
             ORDER BY nspname, relname"""
     ):
@@ -65,6 +78,7 @@ def read_catalog(session: Session) -> Catalog:
             {column.name: column for column in columns[oid].values()},
             f"{sql}.tableoid::text || {sql}.ctid::text" if has_heirs else f"{sql}.ctid",
             readable,
+            tuple(columns[oid][number].name for number in key or ()),
         )
     keys = [
         ForeignKey(
@@ -75,14 +89,40 @@ def read_catalog(session: Session) -> Catalog:
                 (columns[child][source], columns[parent][target])
                 for source, target in zip(sources, targets, strict=True)
             ),
+            validated,
         )
-        for name, child, parent, sources, targets in session.execute(
-            """SELECT conname, conrelid, confrelid, conkey, confkey FROM pg_constraint
+        for name, child, parent, sources, targets, validated in session.execute(
+            """SELECT conname, conrelid, confrelid, conkey, confkey, convalidated FROM pg_constraint
                WHERE contype = 'f' AND conparentid = 0 ORDER BY oid"""
         )
         if child in tables and parent in tables
     ]
-    return Catalog({table.name: table for table in tables.values()}, keys)
+    parents = {
+        tables[heir]: tables[parent]
+        for heir, parent in session.execute("SELECT inhrelid, inhparent FROM pg_inherits")
+        if heir in tables and parent in tables
+    }
+    named = {table.name: table for table in tables.values()}
+    return Catalog(named, keys, has_uuid_type=True, parents=parents)
+
+
+def problem_with(session: Session, query: str) -> psycopg.Error | None:
+    try:
+        with session.transaction():
+            # With a binary result it goes as one prepared statement, which cannot hide a second.
+            session.execute(f"EXPLAIN {query}", binary=True)
+    except (psycopg.ProgrammingError, psycopg.DataError, psycopg.NotSupportedError) as error:
+        return error
+    return None
+
+
+@contextmanager
+def search_path(session: Session, path: str) -> Iterator[None]:
+    """After a failure it is the rollback that restores the earlier one."""
+    [(earlier,)] = session.execute("SHOW search_path")
+    session.execute("SELECT set_config('search_path', $1, true)", [path])
+    yield
+    session.execute("SELECT set_config('search_path', $1, true)", [earlier])
 
 
 def is_empty(session: Session) -> bool:
@@ -145,14 +185,15 @@ def obstacles(session: Session, tables: Collection[Table]) -> list[str]:
     return [line for (line,) in found]
 
 
-def stale_copies(session: Session, tables: Collection[Table]) -> list[str]:
+def stale_copies(session: Session, tables: Collection[Table], remade: list[int]) -> list[str]:
     found = session.execute(
         """WITH RECURSIVE reader (oid) AS (
                SELECT unnest($1::text[])::regclass::oid
                UNION SELECT ev_class FROM reader
                JOIN pg_depend ON refobjid = reader.oid AND classid = 'pg_rewrite'::regclass
                JOIN pg_rewrite rule ON rule.oid = objid)
-           SELECT oid::regclass::text FROM reader JOIN pg_class USING (oid) WHERE relkind = 'm'""",
-        names(tables),
+           SELECT oid::regclass::text FROM reader JOIN pg_class USING (oid)
+           WHERE relkind = 'm' AND oid <> ALL($2::oid[])""",
+        [*names(tables), remade],
     )
     return [f"materialized view: {name}: it keeps the old IDs until refreshed" for (name,) in found]

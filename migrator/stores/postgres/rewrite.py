@@ -4,12 +4,28 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from migrator.errors import NotVerified
+from migrator.stores.base import Targets, triples
 from migrator.stores.catalog import Column, ForeignKey, Table
 from migrator.stores.change import IDS, Change, Joins, any_changes, by_subquery
 from migrator.stores.postgres.catalog import TREE, Session, names
 
 TARGETS = f"pg_temp.{IDS}"
 NEW_ROWS = "pg_temp.uuid_recovery_rows"
+
+
+def load_targets(session: Session, targets: Targets) -> None:
+    """Adds to any that are loaded."""
+    session.execute(
+        f"CREATE TABLE IF NOT EXISTS {TARGETS} (xolo_family text, xolo_old text, xolo_new text)"
+    )
+    with session.cursor().copy(f"COPY {TARGETS} FROM STDIN") as copy:
+        for row in triples(targets):
+            copy.write_row(row)
+    # Lookups are by equality, for which a hash index needs no collation.
+    session.execute(
+        f"CREATE INDEX IF NOT EXISTS {IDS}_old ON {TARGETS} USING hash (xolo_old); "
+        f"ANALYZE {TARGETS}"
+    )
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """A PostgreSQL database: its transactions and its migration lock."""
 
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, Self
 
@@ -12,7 +12,10 @@ from migrator.errors import Busy, StoreError
 from migrator.stores.base import PAGE_ROWS, Row, Store, Targets, triples
 from migrator.stores.catalog import Catalog, ForeignKey, Table, ident, literal
 from migrator.stores.change import Change
-from migrator.stores.postgres import catalog, rehearsal, rewrite
+from migrator.stores.postgres import catalog, rehearsal, reshape, rewrite, survival
+from migrator.stores.postgres.dependents import dependents
+from migrator.stores.postgres.lookups import Lookups
+from migrator.stores.shapes import Reshaped
 from tenancy.engines.postgres.connection import NEWER_TIMEOUTS
 
 # Serialization failure, deadlock, lock not available, object in use.
@@ -67,6 +70,8 @@ class PostgresStore(Store):
         "now": "now()",
     }
     bytewise = 'CAST({} AS text) COLLATE "C"'
+    is_typed = True
+    one_in = "random() * {} < 1"
     migration_lock = str(catalog.LOCK_KEY)
 
     def __init__(self, session: catalog.Session) -> None:
@@ -144,9 +149,9 @@ class PostgresStore(Store):
     def rows(self, query: str) -> list[Any]:
         return self.session.execute(query).fetchall()
 
-    def pages(self, query: str) -> Iterator[list[Any]]:
+    def pages(self, query: str, size: int = PAGE_ROWS) -> Iterator[list[Any]]:
         self.run(f"DECLARE pages NO SCROLL CURSOR FOR {query}")
-        while page := self.rows(f"FETCH {PAGE_ROWS} FROM pages"):
+        while page := self.rows(f"FETCH {size} FROM pages"):
             yield page
         self.run("CLOSE pages")
 
@@ -155,6 +160,10 @@ class PostgresStore(Store):
         with self.session.cursor().copy(statement) as copy:
             for row in rows:
                 copy.write_row(row)
+
+    def problem_with(self, query: str) -> str:
+        error = catalog.problem_with(self.session, query)
+        return str(error.diag.message_primary) if error else ""
 
     def catalog(self) -> Catalog:
         return catalog.read_catalog(self.session)
@@ -174,17 +183,34 @@ class PostgresStore(Store):
     def obstacles(self, tables: Collection[Table]) -> list[str]:
         return catalog.obstacles(self.session, tables)
 
-    def stale_copies(self, tables: Collection[Table]) -> list[str]:
-        return catalog.stale_copies(self.session, tables)
+    def stale_copies(self, tables: Collection[Table], reshaped: Collection[Change]) -> list[str]:
+        changing = {
+            each.table: reshape.touched(each) for each in reshape.to_alter(self.session, reshaped)
+        }
+        remade = [each.oid for each in dependents(self.session, changing)] if changing else []
+        return catalog.stale_copies(self.session, tables, remade)
 
     def rehearse(self, changes: Collection[Change], targets: Targets) -> list[str]:
-        arrays = [list(column) for column in zip(*triples(targets), strict=True)]
+        # What a change of type breaks, `casualties` finds without reading a row.
+        changes = [each for each in changes if reshape.keeps_its_types(each)]
+        if not changes:
+            return []
+        targets = {link.mapping: targets[link.mapping] for each in changes for link in each.links}
+        arrays = [list(column) for column in zip(*triples(targets), strict=True)] or [[]] * 3
         return [line for each in changes for line in rehearsal.rehearse(self.session, each, arrays)]
+
+    def casualties(self, changes: Collection[Change]) -> tuple[list[str], list[str]]:
+        return survival.casualties(self.session, reshape.to_alter(self.session, changes))
 
     def lock(self, tables: Collection[Table]) -> None:
         self.run(f"LOCK {', '.join(*catalog.names(tables))} IN ACCESS EXCLUSIVE MODE")
 
     def create_table(self, name: str, columns: str, owned_like: Table) -> str:
+        # The default method takes seconds over the plan of a million keys.
+        self.run(
+            """SELECT set_config(name, 'lz4', true) FROM pg_settings
+               WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)"""
+        )
         [(table, exists, owner)] = self.session.execute(
             """SELECT name, to_regclass(name) IS NOT NULL, relowner::regrole::text
                FROM pg_class, format('%I.%I', current_schema(), $1::text) AS name
@@ -202,12 +228,7 @@ class PostgresStore(Store):
         return rewrite.without_foreign_keys(self.session, keys)
 
     def load_targets(self, targets: Targets) -> None:
-        self.run(f"CREATE TABLE {rewrite.TARGETS} (xolo_family text, xolo_old text, xolo_new text)")
-        self.insert(rewrite.TARGETS, ["xolo_family", "xolo_old", "xolo_new"], triples(targets))
-        # Lookups are by equality, for which a hash index needs no collation.
-        self.run(
-            f"CREATE INDEX ON {rewrite.TARGETS} USING hash (xolo_old); ANALYZE {rewrite.TARGETS}"
-        )
+        rewrite.load_targets(self.session, targets)
 
     def create_staging(self, name: str, table: Table) -> str:
         self.run(
@@ -218,3 +239,16 @@ class PostgresStore(Store):
 
     def rewrite(self, change: Change, rows: int) -> None:
         rewrite.rewrite(self.session, change, rows)
+
+    def reshape(
+        self, changes: Collection[Change], targets: Targets, originals: Mapping[str, str]
+    ) -> Reshaped:
+        altered = reshape.to_alter(self.session, changes)
+        updated = [each for each in changes if each not in altered]
+        lookups = Lookups(self.session, targets)
+        # Every value is worked out first, because a link's condition may read another table.
+        alterations = [reshape.Alteration(self.session, each, lookups) for each in altered]
+        for change in updated:
+            lookups.load(change.links)
+            self.rewrite(change, self.count(change.table))
+        return reshape.alter(self.session, alterations, originals)

@@ -25,10 +25,16 @@ def connect(server: Server, database: str, login: Login, settings: Mapping[str, 
     return server.connect(database, settings=settings).connection
 
 
+def is_admin(session: Session, login: Login) -> bool:
+    return login.password is None or session.info.user != login.user
+
+
 def open_tenant(
     engine: PostgresEngine, database: str, login: Login, fence: Artifact | None
 ) -> PostgresStore:
     if fence:
         database = fenced_name(fence)
         engine.server.allow_connections(database, True)
-    return PostgresStore(connect(engine.server, database, login, UNHINDERED))
+    store = PostgresStore(connect(engine.server, database, login, UNHINDERED))
+    store.borrows_rights = is_admin(store.session, login)
+    return store

@@ -1,6 +1,6 @@
 """A tenant's schema. Its fence is triggers, which the conversion sets aside with all the others."""
 
-from migrator.stores.postgres.tenant import connect
+from migrator.stores.postgres.tenant import connect, is_admin
 from migrator.stores.postgres_schema.store import SchemaStore
 from tenancy.engines.base import Artifact, Login
 from tenancy.engines.postgres.connection import UNHINDERED, ident
@@ -20,4 +20,6 @@ def open_tenant(
 
     # Without `public`, where a profile's unqualified name could find a table that all share.
     settings = UNHINDERED | {"search_path": ident(database), "xolo.schema": database}
-    return SchemaStore(connect(server, engine.address.path, login, settings), end_holders)
+    store = SchemaStore(connect(server, engine.address.path, login, settings), end_holders)
+    store.borrows_rights = is_admin(store.session, login)
+    return store

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from sqlite3 import Connection
 
-from migrator.stores.catalog import Catalog, Column, ForeignKey, Table, ident
+from migrator.stores.catalog import Catalog, Column, ForeignKey, Kind, Table, ident
 from tenancy.engines.sqlite.catalog import user_tables
 
 ROWID_NAMES = ("rowid", "_rowid_", "oid")
@@ -15,24 +15,37 @@ def primary_key(connection: Connection, table: str) -> list[str]:
     return [name for (name,) in connection.execute(query, [table])]
 
 
+def kind_of(declared: str) -> Kind:
+    """By SQLite's rules of affinity."""
+    declared = declared.upper()
+    if "INT" in declared:
+        return "integer"
+    if any(word in declared for word in ("CHAR", "CLOB", "TEXT")):
+        return "text"
+    return "json" if "JSON" in declared else "other"
+
+
 def read_table(connection: Connection, name: str) -> Table:
     sql = f"main.{ident(name)}"
     columns = {
         # Any column takes text, except the one that stands for the rowid.
-        column: Column(column, kind, not is_rowid, generated=bool(hidden))
-        for column, kind, hidden, is_rowid in connection.execute(
-            """SELECT name, type, hidden, pk AND NOT EXISTS (
+        column: Column(
+            column, declared, not is_rowid, None, bool(hidden), kind_of(declared), default=default
+        )
+        for column, declared, hidden, default, is_rowid in connection.execute(
+            """SELECT name, type, hidden, coalesce(dflt_value, ''), pk AND NOT EXISTS (
                    SELECT 1 FROM pragma_index_list(:table, 'main') WHERE origin = 'pk')
                FROM pragma_table_xinfo(:table, 'main')""",
             {"table": name},
         )
     }
+    key = tuple(primary_key(connection, name))
     # Only a table WITHOUT ROWID is itself an index.
     if connection.execute("SELECT 1 FROM pragma_index_info(?, 'main')", [name]).fetchall():
-        parts = (f"quote({sql}.{ident(part)})" for part in primary_key(connection, name))
-        return Table(name, sql, columns, " || ',' || ".join(parts))
+        parts = (f"quote({sql}.{ident(part)})" for part in key)
+        return Table(name, sql, columns, " || ',' || ".join(parts), primary_key=key)
     free = [alias for alias in ROWID_NAMES if alias not in map(str.lower, columns)]
-    return Table(name, sql, columns, f"{sql}.{free[0]}")
+    return Table(name, sql, columns, f"{sql}.{free[0]}", primary_key=key)
 
 
 def read_foreign_keys(

@@ -5,6 +5,7 @@ from contextlib import closing
 
 from migrator.stores.catalog import ident
 from migrator.stores.change import Change, by_subquery
+from migrator.stores.sqlite.definition import redefined
 from migrator.stores.sqlite.rewrite import CACHE_KIB, TARGETS, new_value
 
 
@@ -29,6 +30,7 @@ def rehearse(connection: sqlite3.Connection, change: Change) -> list[str]:
             [table.name],
         )
     ]
+    definition = redefined(definition, change)
     candidates = change.candidates(TARGETS, by_subquery)
     stored = [column for column in table.columns.values() if not column.generated]
     values = (

@@ -1,8 +1,10 @@
 """Writing a table's new values, with what would slow or disturb that set aside meanwhile."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from sqlite3 import Connection
+from typing import Any
 
 from migrator.stores.catalog import Column, ident
 from migrator.stores.change import IDS, Change, any_changes, by_subquery
@@ -25,10 +27,35 @@ def set_aside(connection: Connection, kind: str, objects: list[tuple[str, str]])
 
 
 @contextmanager
+def in_the_same_order(connection: Connection) -> Iterator[None]:
+    """What is made again goes to the end of the schema, and so of every dump. This puts it back."""
+    query = "SELECT rowid, type, name, tbl_name, sql IS NULL FROM sqlite_master ORDER BY rowid"
+    places = {(kind, name): rowid for rowid, kind, name, _, _ in connection.execute(query)}
+    yield
+    entries = connection.execute(query).fetchall()
+    # A constraint's own index stays right behind its table.
+    wanted = sorted(
+        entries,
+        key=lambda row: places.get(("table", row[3]) if row[4] else row[1:3], math.inf),
+    )
+    if wanted != entries:
+        connection.execute("PRAGMA writable_schema = ON")
+        connection.execute("UPDATE sqlite_master SET rowid = -rowid")
+        connection.executemany(
+            "UPDATE sqlite_master SET rowid = ? WHERE rowid = -?",
+            [(place[0], entry[0]) for place, entry in zip(entries, wanted, strict=True)],
+        )
+        # Reading the schema again proves, before the commit, that it still loads.
+        connection.execute("PRAGMA writable_schema = RESET")
+        connection.execute(query).fetchall()
+
+
+@contextmanager
 def without_triggers(connection: Connection) -> Iterator[None]:
     # In the order of their creation, which decides the order in which they fire.
     query = "SELECT name, sql FROM sqlite_master WHERE type = 'trigger' ORDER BY rowid"
-    with set_aside(connection, "TRIGGER", connection.execute(query).fetchall()):
+    triggers = connection.execute(query).fetchall()
+    with in_the_same_order(connection), set_aside(connection, "TRIGGER", triggers):
         yield
 
 
@@ -53,14 +80,19 @@ def without_indexes(connection: Connection, change: Change) -> Iterator[None]:
     statistics = [
         row
         for name, _ in (indexes if analysed.fetchall() else ())
-        for row in connection.execute("SELECT * FROM sqlite_stat1 WHERE idx = ?", [name])
+        for row in connection.execute("SELECT rowid, * FROM sqlite_stat1 WHERE idx = ?", [name])
     ]
     with set_aside(connection, "INDEX", indexes):
         yield
         connection.execute(f"PRAGMA cache_size = -{SORT_KIB}")
     connection.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
     if statistics:
-        connection.executemany("INSERT INTO sqlite_stat1 VALUES (?, ?, ?)", statistics)
+        restore_statistics(connection, statistics)
+
+
+def restore_statistics(connection: Connection, rows: list[Any]) -> None:
+    statement = "INSERT INTO sqlite_stat1 (rowid, tbl, idx, stat) VALUES (?, ?, ?, ?)"
+    connection.executemany(statement, rows)
 
 
 def new_value(column: Column, candidates: list[str]) -> str:

@@ -1,7 +1,7 @@
 """A SQLite file: its transactions and its migration lock."""
 
 import sqlite3
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -11,10 +11,12 @@ from migrator.errors import Busy, NotVerified, StoreError
 from migrator.stores.base import PAGE_ROWS, Row, Store, Targets, triples
 from migrator.stores.catalog import Catalog, ForeignKey, Table, ident
 from migrator.stores.change import Change
-from migrator.stores.sqlite import catalog, rehearsal, rewrite
+from migrator.stores.shapes import Reshaped
+from migrator.stores.sqlite import catalog, rebuild, rehearsal, rewrite, survival
 from tenancy.errors import Cancelled
 
 BUSY_TIMEOUT_MS = 5000
+OURS = "/* added by the UUID conversion */"
 SETTINGS = {
     "threads": 2,
     "temp_store": "FILE",
@@ -58,6 +60,8 @@ class SqliteStore(Store):
         "now": "strftime('%Y-%m-%dT%H:%M:%fZ', 'now')",
     }
     bytewise = "{} COLLATE BINARY"
+    is_typed = False
+    one_in = "random() % {} = 0"
     # Each transaction has its own, so no setting outlives it.
     connection: sqlite3.Connection
 
@@ -118,12 +122,21 @@ class SqliteStore(Store):
     def rows(self, query: str) -> list[Any]:
         return self.connection.execute(query).fetchall()
 
-    def pages(self, query: str) -> Iterator[list[Any]]:
-        return iter(partial(self.connection.execute(query).fetchmany, PAGE_ROWS), [])
+    def pages(self, query: str, size: int = PAGE_ROWS) -> Iterator[list[Any]]:
+        return iter(partial(self.connection.execute(query).fetchmany, size), [])
 
     def insert(self, table: str, columns: Sequence[str], rows: Iterable[Row]) -> None:
         names, marks = ", ".join(map(ident, columns)), ", ".join("?" * len(columns))
         self.connection.executemany(f"INSERT INTO {table} ({names}) VALUES ({marks})", rows)
+
+    def problem_with(self, query: str) -> str:
+        try:
+            self.rows(f"EXPLAIN {query}")
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) != sqlite3.SQLITE_ERROR:
+                raise
+            return str(error)
+        return ""
 
     def catalog(self) -> Catalog:
         return catalog.read_catalog(self.connection)
@@ -140,7 +153,7 @@ class SqliteStore(Store):
     def obstacles(self, tables: Collection[Table]) -> list[str]:
         return []
 
-    def stale_copies(self, tables: Collection[Table]) -> list[str]:
+    def stale_copies(self, tables: Collection[Table], reshaped: Collection[Change]) -> list[str]:
         return [
             f"full-text index: {name}: it is not told of the new IDs; rebuild it if it holds any"
             for (name,) in self.rows(
@@ -152,6 +165,9 @@ class SqliteStore(Store):
         self.load_targets(targets)
         return [line for change in changes for line in rehearsal.rehearse(self.connection, change)]
 
+    def casualties(self, changes: Collection[Change]) -> tuple[list[str], list[str]]:
+        return survival.casualties(self.connection, changes)
+
     def lock(self, tables: Collection[Table]) -> None:
         """The transaction has the whole file already."""
 
@@ -159,13 +175,18 @@ class SqliteStore(Store):
         self.run(f"CREATE TABLE IF NOT EXISTS main.{ident(name)} ({columns})")
         return f"main.{ident(name)}"
 
-    @contextmanager
-    def without_triggers(self, tables: Collection[Table]) -> Iterator[None]:
-        with rewrite.without_triggers(self.connection):
-            # The gateway takes the write lock by updating this row, so its stores all have it.
-            self.run("CREATE TABLE IF NOT EXISTS main.migration_lock (id integer PRIMARY KEY)")
-            self.run("INSERT OR IGNORE INTO main.migration_lock (id) VALUES (1)")
-            yield
+    def without_triggers(self, tables: Collection[Table]) -> AbstractContextManager[None]:
+        return rewrite.without_triggers(self.connection)
+
+    def claim_gateway_lock(self) -> None:
+        # The gateway takes the write lock by updating this row, so its stores all have it.
+        self.run(f"CREATE TABLE IF NOT EXISTS main.migration_lock (id integer PRIMARY KEY {OURS})")
+        self.run("INSERT OR IGNORE INTO main.migration_lock (id) VALUES (1)")
+
+    def remove_gateway_lock(self) -> None:
+        for (sql,) in self.rows("SELECT sql FROM sqlite_master WHERE name = 'migration_lock'"):
+            if OURS in sql:
+                self.run("DROP TABLE main.migration_lock")
 
     @contextmanager
     def without_foreign_keys(self, keys: Collection[ForeignKey]) -> Iterator[None]:
@@ -187,3 +208,18 @@ class SqliteStore(Store):
 
     def rewrite(self, change: Change, rows: int) -> None:
         rewrite.rewrite(self.connection, change, rows)
+
+    def reshape(
+        self, changes: Collection[Change], targets: Targets, originals: Mapping[str, str]
+    ) -> Reshaped:
+        self.load_targets(targets)
+        rebuilt = [each for each in changes if each.alters_schema]
+        # Every copy is made first, because a link's condition may read another table.
+        rebuilds = [rebuild.Rebuild(self.connection, each, n) for n, each in enumerate(rebuilt)]
+        for change in changes:
+            if not change.alters_schema:
+                self.rewrite(change, self.count(change.table))
+        reshaped = Reshaped()
+        for each in rebuilds:
+            each.finish(originals, reshaped)
+        return reshaped
