@@ -154,6 +154,17 @@ def test_what_killed_workers_held_is_counted_and_the_metrics_survive_them(stack,
     assert stack.assert_accounts() == lost_before + 25
 
 
+def test_a_batch_that_a_killed_consumer_held_is_delivered_and_never_counted_as_lost(
+    stack, lost_before
+):
+    with stack.control.connect() as control, control.transaction():
+        control.execute("LOCK beneficios_pendingbatch IN SHARE ROW EXCLUSIVE MODE")
+        stack.pay()
+        wait_for(lambda: b"receive_audit" in b"".join(stack.redis.client().hvals("unacked")))
+        signal_each([stack.process("audit@")], signal.SIGKILL)
+    assert stack.assert_accounts() == lost_before
+
+
 def test_ac19_a_change_through_the_api_shows_in_the_next_answer(stack):
     for percent in (11, 12, 13):
         body = json.dumps({"percent": percent}).encode()

@@ -136,7 +136,8 @@ class Postgres:
 
 
 class Redis:
-    def __init__(self) -> None:
+    def __init__(self, *options: str) -> None:
+        self.options = ["--save", "", *options]
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
 
@@ -149,7 +150,7 @@ class Redis:
 
     def __enter__(self) -> Self:
         self.process = subprocess.Popen(
-            ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""],
+            ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), *self.options],
             stdout=subprocess.DEVNULL,
             cwd=tempfile.gettempdir(),
         )
