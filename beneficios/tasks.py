@@ -11,6 +11,7 @@ from django.db import connection
 
 from beneficios.audit import batches, broker, delivery, ledger
 from beneficios.audit.losses import log_remainder
+from beneficios.conf import conf
 
 DELIVER_SECONDS = 2
 PAUSE_SECONDS = 1
@@ -18,7 +19,7 @@ PAUSE_SECONDS = 1
 logger = logging.getLogger(__name__)
 
 
-@shared_task(name="beneficios.receive_audit", ignore_result=True, acks_late=True)
+@shared_task(name=broker.TASK, ignore_result=True, acks_late=True)
 def receive_audit(source_id: int, packed: str) -> None:
     try:
         ledger.receive(source_id, batches.unpack(base64.b64decode(packed)))
@@ -37,7 +38,7 @@ def tend_audit() -> None:
     try:
         delivery.courier.deliver(DELIVER_SECONDS)
         delivery.give_up()
-        if not _backlog():
+        if not (_reclaim() or _backlog()):
             ledger.write_off_missing()
     except DatabaseError as error:
         logger.warning("The audit waits for the control database: %s", error)
@@ -48,3 +49,8 @@ def tend_audit() -> None:
 def _backlog() -> int:
     with broker.celery_app().pool.acquire(block=True) as broker_connection:
         return broker.backlog(broker_connection)
+
+
+def _reclaim() -> int:
+    with broker.celery_app().pool.acquire(block=True) as broker_connection:
+        return broker.reclaim(broker_connection, conf.LEASE_SECONDS)
