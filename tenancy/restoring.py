@@ -10,7 +10,8 @@ from django.db import IntegrityError, transaction
 from django.db.models.functions import Now
 
 from tenancy.errors import AlreadyRegistered, EngineError, WrongState
-from tenancy.models import Job, JournalEntry, KeptCopy, LogEntry, Server, Tenant
+from tenancy.fleet import batches
+from tenancy.models import Batch, Job, JournalEntry, KeptCopy, LogEntry, Server, Tenant
 from tenancy.models.tenants import DEFAULT_MESSAGE
 from tenancy.tenants import (
     get_tenant,
@@ -46,6 +47,9 @@ def abandon_jobs(actor: str = "") -> list[Job]:
             f"{alive} may still be running. Stop every Xolo process, and run this again after "
             f"{alive.lease_expires_at:%H:%M:%S %Z}."
         )
+    # It would start new jobs, on a plan that is out of date.
+    for batch in Batch.objects.filter(state=Batch.State.RUNNING):
+        batches.pause(batch.pk, actor)
     for tenant in Tenant.objects.filter(held_by__in=jobs):
         close(tenant, f"Abandoned {tenant.held_by}: {UNKNOWN_END}", actor)
     Tenant.objects.filter(held_by__in=jobs).update(held_by=None)

@@ -9,8 +9,10 @@ from django.db.models.functions import Now
 
 from tenancy import restoring
 from tenancy.errors import EngineError, WrongState
+from tenancy.fleet import drain
 from tenancy.jobs import queue
 from tenancy.models import Job, Tenant
+from tenancy.moves.options import MoveOptions
 from tenancy.tenants import set_status
 from tests.support.scene import LiveScene, recover_now
 
@@ -63,6 +65,13 @@ def test_a_server_that_is_down_closes_only_its_own_tenants(postgres):
     assert list(restoring.close_misplaced()) == []
     postgres.source.host.crash()
     assert [slug for slug, _ in restoring.close_misplaced()] == [postgres.slug]
+
+
+def test_a_drain_in_the_backup_does_not_go_on_by_itself(sqlite):
+    batch, _ = drain.start(sqlite.source.server, None, MoveOptions(), 1)
+    restoring.abandon_jobs()
+    batch.refresh_from_db()
+    assert batch.state == "paused"
 
 
 def test_an_open_tenant_is_not_pointed_elsewhere(sqlite):
