@@ -1,11 +1,19 @@
 """Where a tenant lives, for applications that do not use the router."""
 
+from functools import cache
 from typing import TypedDict
+
+from django.db import connection as control
 
 from tenancy.engines import open_engine
 from tenancy.engines.base import Login
 from tenancy.models import Server, Tenant
-from tenancy.tenants import get_tenant, note
+from tenancy.models.servers import TLS_OPTIONS
+from tenancy.tenants import not_found, note
+
+# What a lookup reads.
+OF_TENANT = ("slug", "status", "message", "cutover", "database", "username", "encrypted_password")
+OF_SERVER = ("id", "name", "engine", "host", "port", "path", *TLS_OPTIONS)
 
 
 class Connection(TypedDict):
@@ -55,9 +63,26 @@ def connection_of(tenant: Tenant) -> Connection:
     )
 
 
+@cache
+def lookup_sql() -> str:
+    """Built once: the ORM takes several times longer to write it than the database to answer."""
+    columns = [*OF_TENANT, *(f"server__{name}" for name in OF_SERVER)]
+    rows = Tenant.objects.filter(slug="?").order_by().values_list(*columns)
+    return rows.query.sql_with_params()[0]
+
+
+def read_tenant(slug: str) -> Tenant:
+    with control.cursor() as cursor:
+        cursor.execute(lookup_sql(), [slug])
+        if not (row := cursor.fetchone()):
+            raise not_found(slug)
+    server = Server(**dict(zip(OF_SERVER, row[len(OF_TENANT) :], strict=True)))
+    return Tenant(**dict(zip(OF_TENANT, row, strict=False)), server=server if server.pk else None)
+
+
 def look_up(slug: str) -> Lookup:
     """Never from a cache: a client asks just after it has met a fence."""
-    tenant = get_tenant(slug)
+    tenant = read_tenant(slug)
     return Lookup(
         tenant=slug,
         status=tenant.status,

@@ -1,6 +1,7 @@
 from django.contrib import admin
 
 from tenancy.admin.base import ConsoleAdmin
+from tenancy.admin.paging import KeysFirstPaginator
 from tenancy.models import LogEntry
 from tenancy.templatetags.console import badge
 
@@ -11,6 +12,7 @@ class LogAdmin(ConsoleAdmin):
     when_empty = "Nothing has happened yet."
     list_display = ["at", "tenant_slug", "level_badge", "operation", "message", "actor"]
     list_filter = ["level"]
+    paginator = KeysFirstPaginator
     search_fields = ["tenant_slug__exact"]
     search_help_text = "A tenant's slug"
     ordering = ["-id"]

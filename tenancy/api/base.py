@@ -29,6 +29,12 @@ from tenancy.models.tokens import ApiToken, bearer_secret, digest_of
 from tenancy.tenants import get_tenant
 
 LARGEST_BODY = 1024 * 1024
+# Every request runs it, and the ORM would take a millisecond to write it each time.
+TOKEN_BY_DIGEST = """
+    SELECT token.id, name, hint, scopes, expires_at, revoked_at, tenant_id, slug AS tenant_slug
+    FROM tenancy_apitoken token LEFT JOIN tenancy_tenant tenant ON tenant.id = tenant_id
+    WHERE digest = %s
+"""
 # An error that is not listed is the caller's: 400.
 STATUS: dict[type[errors.XoloError], int] = {
     errors.TenantSuspended: 403,
@@ -77,7 +83,7 @@ class TokenAuthentication(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[AnonymousUser, ApiToken]:
         if not (secret := bearer_secret(request.headers.get("Authorization", ""))):
             raise exceptions.NotAuthenticated('Send an API token as "Authorization: Bearer TOKEN".')
-        token = ApiToken.objects.select_related("tenant").filter(digest=digest_of(secret)).first()
+        token = next(iter(ApiToken.objects.raw(TOKEN_BY_DIGEST, [digest_of(secret)])), None)
         if token is None or token.state != "active":
             raise exceptions.AuthenticationFailed(
                 f"The token is {token.state if token else 'unknown'}. `tokens create` makes one."
@@ -144,7 +150,7 @@ class ApiView(APIView):
             raise exceptions.MethodNotAllowed(str(request.method))
         self.require_scope(self.scope_for(request.method))
         # Before any look-up, so that one tenant's token cannot learn which others exist.
-        if (own := self.token.tenant) and self.kwargs.get("slug", own.slug) != own.slug:
+        if (own := self.token.tenant_slug) and self.kwargs.get("slug", own) != own:
             raise exceptions.PermissionDenied(f'The token is limited to "{own}".')
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
@@ -157,7 +163,7 @@ class ApiView(APIView):
             return super().dispatch(request, *args, **kwargs)
 
     def within_reach(self, rows: QuerySet[Row], tenant_key: str) -> QuerySet[Row]:
-        return rows.filter(**{tenant_key: self.token.tenant_id}) if self.token.tenant else rows
+        return rows.filter(**{tenant_key: self.token.tenant_id}) if self.token.tenant_id else rows
 
     def find(self, rows: QuerySet[Row], id: int) -> Row:
         if row := rows.filter(pk=id).first():

@@ -70,6 +70,9 @@ class ApiToken(Credential):
     # Empty for a token that reaches every tenant.
     tenant = models.ForeignKey(Tenant, models.CASCADE, null=True, blank=True, related_name="+")
 
+    # Present on the token of a request.
+    tenant_slug: str | None
+
     class Meta(Credential.Meta):
         verbose_name = "API token"
         default_permissions = ("add", "change", "view")

@@ -10,6 +10,7 @@ import psycopg
 import pytest
 
 from tenancy import bus, credentials, tenants
+from tenancy.connecting import connection_of
 from tenancy.models import Event, Tenant
 from tests.fleet.world import Api
 from tests.support.processes import ROOT
@@ -25,6 +26,7 @@ def test_a_lookup_gives_the_connection_only_while_the_tenant_is_active(postgres)
 
     first = api("GET", route)
     assert first.json()["connection"]["password"] == postgres.login.password
+    assert first.json()["connection"] == connection_of(postgres.tenant)
     same = again(first)
     assert (same.status_code, same.content, same["ETag"]) == (304, b"", first["ETag"])
     for answer in (first, same):
@@ -37,6 +39,13 @@ def test_a_lookup_gives_the_connection_only_while_the_tenant_is_active(postgres)
         tenants.set_status(postgres.slug, status, message)
         shown = api("GET", route).json()
         assert (shown["status"], shown["message"], shown["connection"]) == (status, message, None)
+
+
+def test_a_lookup_of_a_tenant_with_no_database_or_of_none(control):
+    Tenant.objects.create(slug="new", status="provisioning")
+    api = Api("lookup:read")
+    assert api("GET", "tenants/new/lookup").json()["connection"] is None
+    assert api("GET", "tenants/old/lookup").json()["error"]["code"] == "TENANCY_TENANT_NOT_FOUND"
 
 
 def follow(api, cursor, limit):

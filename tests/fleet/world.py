@@ -40,7 +40,7 @@ def populate(folder, slugs=("acme", "globex")):
             partial(request_move, slug, two, MoveOptions(drain_ms=0)),
             partial(plans.request_first_diagnosis, slug, None, "", "test"),
         ):
-            assert queue.inline(request).state == "succeeded"
+            assert (job := queue.inline(request)).state == "succeeded", job.error
         content = json.dumps(document(benefit(name=f"Only at {slug}"))).encode()
         editing.apply(tenant, *read_file(content, False, Notation()), "test", "Imported")
         programs.issue_key(tenant)
