@@ -15,7 +15,9 @@ class Closeable(Protocol):
 class Spares:
     """Safe to share between threads."""
 
-    def __init__(self) -> None:
+    def __init__(self, for_many_jobs: bool = False) -> None:
+        # Whether a fact that takes work to establish is likely to be used again.
+        self.for_many_jobs = for_many_jobs
         self._lock = threading.Lock()
         self._idle: defaultdict[Hashable, list[Closeable]] = defaultdict(list)
         self._facts: OrderedDict[Hashable, Any] = OrderedDict()

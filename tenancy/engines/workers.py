@@ -15,6 +15,7 @@ class Crew:
     def __init__(self, threads: int, tick: Callable[[], None]) -> None:
         self._executor = ThreadPoolExecutor(threads, thread_name_prefix="xolo-copy")
         self._tick = tick
+        self._started: list[Future[None]] = []
 
     def start(
         self,
@@ -33,7 +34,13 @@ class Crew:
                     return
                 perform(worker, task)
 
-        return [self._executor.submit(work, worker) for worker in workers[: len(waiting)]]
+        running = [self._executor.submit(work, worker) for worker in workers[: len(waiting)]]
+        self._started = [future for future in self._started if not future.done()] + running
+        return running
+
+    @property
+    def is_busy(self) -> bool:
+        return not all(future.done() for future in self._started)
 
     def finish(self, running: list[Future[None]]) -> None:
         pending = set(running)

@@ -46,7 +46,7 @@ class Shift:
         # When each began.
         self.running: dict[Future[Job | None], float] = {}
         self._cancels: set[Callable[[], None]] = set()
-        self._spares = Spares()
+        self._spares = Spares(for_many_jobs=True)
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="xolo-batch")
 
     def fill(self) -> None:

@@ -15,10 +15,12 @@ OPEN, KEPT, GONE = JournalEntry.State.OPEN, JournalEntry.State.KEPT, JournalEntr
 
 
 def open_entries(run: Run, kind: EntryKind) -> QuerySet[JournalEntry]:
-    return run.job.journal.filter(kind=kind, state=OPEN).select_related("job", "server")
+    return run.job.journal.filter(kind=kind, state=OPEN).select_related("server")
 
 
 def mark(run: Run, entries: list[JournalEntry], state: JournalEntry.State) -> None:
+    if not entries:
+        return
     with run.lease.transaction():
         JournalEntry.objects.filter(pk__in=[entry.pk for entry in entries]).update(state=state)
 
@@ -70,7 +72,8 @@ def discard_created(run: Run) -> None:
 
 def keep_created(run: Run) -> None:
     resolve(run, "database", lambda engine, database: engine.keep_database(database), KEPT)
-    mark(run, list(open_entries(run, "role")), KEPT)
+    with run.lease.transaction():
+        open_entries(run, "role").update(state=KEPT)
 
 
 def drop_roles(run: Run, server: Server, roles: list[JournalEntry]) -> None:

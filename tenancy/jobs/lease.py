@@ -17,7 +17,8 @@ from django.db.models.functions import Now
 from tenancy.conf import conf
 from tenancy.engines.spares import Spares
 from tenancy.errors import LeaseLost
-from tenancy.models import Job
+from tenancy.jobs import statements
+from tenancy.models import Job, LogEntry
 from tenancy.models.jobs import new_token
 
 WATCH_SECONDS = 0.25
@@ -78,24 +79,36 @@ class Lease:
         )
 
     def check(self) -> None:
-        if not self._held.exists():
+        self.is_cancelled()
+
+    def is_cancelled(self) -> bool:
+        if (cancelled := statements.is_cancelled(self.job_id, self.holder)) is None:
             raise self._lost()
+        return cancelled
 
     def update(self, **changes: Any) -> None:
-        if not self._held.update(**{"lease_expires_at": expiry(), **changes}):
+        if statements.can_write(changes):
+            is_held = statements.write(self.job_id, self.holder, changes)
+        else:
+            is_held = bool(self._held.update(**{"lease_expires_at": expiry(), **changes}))
+        if not is_held:
+            raise self._lost()
+
+    def log(self, lines: list[LogEntry], changes: dict[str, Any], durable: bool = True) -> None:
+        """What is not `durable` is seen at once, and reaches the disk with the next commit."""
+        if not statements.can_write(changes):
+            with self.transaction(**changes):
+                LogEntry.objects.bulk_create(lines)
+        elif not statements.write(self.job_id, self.holder, changes, lines, durable):
             raise self._lost()
 
     @contextmanager
     def transaction(self, **changes: Any) -> Iterator[None]:
         """Commits only under the lease: the job's row stays locked, so nobody can take it over."""
         with transaction.atomic():
-            if connection.vendor == "postgresql":
-                # A holder that stalls inside the transaction must not keep that lock for ever.
-                with connection.cursor() as cursor:
-                    cursor.execute(
-                        "SELECT set_config('idle_in_transaction_session_timeout', %s, true)",
-                        [f"{conf.LEASE_SECONDS}s"],
-                    )
+            if connection.vendor == "postgresql" and not statements.can_write(changes):
+                # For the limit that it sets on how long the row stays locked.
+                self.update()
             self.update(**changes)
             yield
 
@@ -113,9 +126,9 @@ class Lease:
                     if time.monotonic() - renewed > conf.LEASE_SECONDS / 4:
                         self.update()
                         renewed = time.monotonic()
-                    if self._held.values_list("cancel_requested", flat=True).get():
+                    if self.is_cancelled():
                         on_cancel()
-                except (LeaseLost, Job.DoesNotExist):
+                except LeaseLost:
                     on_loss()
                     break
                 except DatabaseError as error:

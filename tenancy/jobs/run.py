@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
 from typing import Any
 
 from django.db import Error as DatabaseError
@@ -45,6 +44,7 @@ class Run(Supervisor):
         self.settling = self._past_return = False
         self.cancelled = threading.Event()
         self._engines: dict[str, Engine] = {}
+        self._servers: dict[str, Server] = {}
         self._unreachable: dict[str, EngineError] = {}
         self._reported_tables: set[str] = set()
         self._progress_saved = 0.0
@@ -60,6 +60,7 @@ class Run(Supervisor):
             raise self._unreachable[server.name]
         if server.name not in self._engines:
             engine = self._engines[server.name] = server.open(self)
+            self._servers[server.name] = server
             if self.settling:
                 try:
                     engine.end_earlier_sessions()
@@ -80,13 +81,15 @@ class Run(Supervisor):
         self.lease.check()
 
     def record(self, server: str, kind: EntryKind, name: str, identity: int | None = None) -> None:
+        entry = JournalEntry(
+            job=self.job, server=self._servers[server], kind=kind, name=name, identity=identity
+        )
         with self.lease.transaction():
-            JournalEntry.objects.update_or_create(
-                job=self.job,
-                server=Server.objects.get(name=server),
-                kind=kind,
-                name=name,
-                defaults={"identity": identity},
+            JournalEntry.objects.bulk_create(
+                [entry],
+                update_conflicts=True,
+                unique_fields=["job", "server", "kind", "name"],
+                update_fields=["identity"],
             )
 
     # Going forward
@@ -103,7 +106,7 @@ class Run(Supervisor):
 
     def stop_if_asked(self) -> None:
         """Also for a cancellation that the heartbeat has not seen yet."""
-        if Job.objects.filter(pk=self.job.pk, cancel_requested=True).exists():
+        if self.lease.is_cancelled():
             self.cancelled.set()
         self.stop_if_cancelled()
 
@@ -115,7 +118,7 @@ class Run(Supervisor):
         if not (self.settling or self._past_return):
             self.stop_if_cancelled()
         self.job.step = name
-        self._write([self.line(message, "step", step=name)], step=name)
+        self._write([self.line(message, "step", step=name)], durable=False, step=name)
 
     @contextmanager
     def commit(self, **changes: Any) -> Iterator[None]:
@@ -135,6 +138,11 @@ class Run(Supervisor):
             self._past_return = True
 
     # Settling
+
+    def forget_sessions(self) -> None:
+        """After a failure, any server may have hung. Only a new connection would time out."""
+        self.interrupt()
+        self.spares.close()
 
     def begin_settling(self) -> None:
         """Start afresh from what the control database says, as another process would have to."""
@@ -197,7 +205,7 @@ class Run(Supervisor):
         self.stop_if_cancelled()
         self._tell(self.watcher.progressed, tables)
         # One reading of the states: other threads keep changing them.
-        progress = [asdict(table) for table in tables] if self._worth_saving(tables) else []
+        progress = [dict(vars(table)) for table in tables] if self._worth_saving(tables) else []
         if not progress:
             return
         copied = [
@@ -216,7 +224,7 @@ class Run(Supervisor):
             )
             for each in copied
         ]
-        self._write(lines, progress=progress)
+        self._write(lines, durable=False, progress=progress)
 
     def _worth_saving(self, tables: Collection[TableProgress]) -> bool:
         if len(self._reported_tables) == len(tables):
@@ -224,9 +232,8 @@ class Run(Supervisor):
         due = time.monotonic() - self._progress_saved > SAVE_PROGRESS_SECONDS
         return due or all(table.state == "copied" for table in tables)
 
-    def _write(self, lines: list[LogEntry], **changes: Any) -> None:
-        with self.lease.transaction(**changes):
-            LogEntry.objects.bulk_create(lines)
+    def _write(self, lines: list[LogEntry], durable: bool = True, **changes: Any) -> None:
+        self.lease.log(lines, changes, durable)
         for line in lines:
             line.emit()
             self._tell(self.watcher.logged, line)

@@ -50,6 +50,7 @@ def execute(
         except Exception as error:
             # A cancellation cuts the connections, and what they then raise is not the cause.
             failure = Cancelled("it was cancelled.") if run.cancelled.is_set() else error
+            run.forget_sessions()
         run.begin_settling()
         if failure and not isinstance(failure, XoloError):
             logger.error("%s failed", run.job, exc_info=failure)

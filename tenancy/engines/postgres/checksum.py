@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from tenancy.engines.postgres.catalog import Column, Table
 from tenancy.engines.postgres.connection import Session
-from tenancy.engines.verification import Checksum
+from tenancy.engines.verification import Checksum, some
 
 AS_TEXT = 'hashtextextended({}::text COLLATE "C", 0)'
 AS_BYTES = "hash_array_extended(ARRAY[{}], 0)"
@@ -45,9 +45,20 @@ def row_hash(table: Table) -> str:
     return chain
 
 
+def query(table: Table) -> str:
+    return f"SELECT count(*), coalesce(sum({row_hash(table)}), 0) FROM {table.rows}"
+
+
 def checksum(session: Session, table: Table) -> Checksum:
-    [(rows, digest)] = session.rows(
-        f"SELECT count(*), coalesce(sum({row_hash(table)}), 0) FROM {table.rows}",
-        doing=f"checksumming {table.label}",
-    )
+    [(rows, digest)] = session.rows(query(table), doing=f"checksumming {table.label}")
     return Checksum(rows, int(digest))
+
+
+def checksums(session: Session, tables: Sequence[Table]) -> dict[str, Checksum]:
+    """In one round trip."""
+    together = " UNION ALL ".join(
+        f"SELECT {number} AS number, * FROM ({query(table)}) sums"
+        for number, table in enumerate(tables)
+    )
+    found = session.rows(together, doing=f"checksumming {some([each.label for each in tables])}")
+    return {tables[number].label: Checksum(rows, int(digest)) for number, rows, digest in found}

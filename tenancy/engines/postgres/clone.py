@@ -1,6 +1,6 @@
 """Copying a fenced database: its own DDL, a binary stream per table, then indexes and checks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from functools import partial
 
@@ -16,21 +16,31 @@ from tenancy.engines.postgres import (
     sequences,
     transfer,
 )
+from tenancy.engines.postgres.blueprints import Blueprint
 from tenancy.engines.postgres.catalog import Table
-from tenancy.engines.postgres.checksum import checksum
+from tenancy.engines.postgres.checksum import checksum, checksums
 from tenancy.engines.postgres.connection import EXACT, LOADING, UNHINDERED, Server, Session
 from tenancy.engines.postgres.dump import Entry
+from tenancy.engines.postgres.fingerprint import fingerprint
 from tenancy.engines.postgres.inventory import read_inventory, read_owners
 from tenancy.engines.postgres.preflight import missing_tablespaces, usable_connections
+from tenancy.engines.spares import Spares
 from tenancy.engines.verification import Checksum, require_equal_rows, require_equal_schemas
 from tenancy.engines.workers import Crew
 
 # Stands for the large objects in a list of tables.
 LARGE_OBJECTS = Table(large_objects.LABEL, "", (), 0, 0)
+TINY_BYTES = 256 * 1024
+TINY_AT_ONCE = 16
 
 
 def measure(session: Session, table: Table) -> Checksum:
     return large_objects.checksum(session) if table is LARGE_OBJECTS else checksum(session, table)
+
+
+def is_tiny(table: Table) -> bool:
+    """A round trip would cost about as much as the work on it."""
+    return table.size <= TINY_BYTES and table is not LARGE_OBJECTS and not table.through_root
 
 
 class PostgresClone(Clone):
@@ -47,15 +57,37 @@ class PostgresClone(Clone):
         self.staging = provision.staging_name(fenced.token)
         self.progress: dict[str, TableProgress] = {}
         self.source_sums: dict[str, Checksum] = {}
+        self.blueprint: Blueprint | None = None
         self.crew = Crew(2 * request.parallelism, self.tick)
 
     def open_source(self) -> None:
         """Sets `database`, `readers` and `dump`."""
+        spares = self.source.supervisor.spares
+        shelf = spares if spares and spares.for_many_jobs else None
         with fence.ajar(self.source, self.fence) as (self.database, self.readers):
-            name = self.database.datname
-            self.readers += self.connect(self.source, name, EXACT)
-            script = self.run_pg_dump("--create")
-        self.dump = dump.parse(script, self.staging)
+            self.readers += self.connect(self.source, self.database.datname, EXACT)
+            if not shelf:
+                self.dump = dump.parse(self.run_pg_dump("--create"), self.staging)
+        if shelf:
+            self.dump = self.reuse_or_dump(shelf)
+
+    def reuse_or_dump(self, shelf: Spares) -> dump.Dump:
+        """Each fingerprint is taken with the source shut, so that it stays true."""
+        reader, owner = self.readers[0], self.database.owner
+        digest = fingerprint(self.source, reader, self.database.datdba)
+        missing = frozenset(missing_tablespaces(reader, self.target))
+        key = (self.source.address, self.target.address, missing, digest)
+        known: Blueprint | None = shelf.recall(key)
+        if known:
+            self.blueprint = known
+            return known.adapted(self.staging, owner)
+        with fence.ajar(self.source, self.fence) as (_, staying):
+            staying += self.readers
+            parsed = dump.parse(self.run_pg_dump("--create"), self.staging)
+        if digest and fingerprint(self.source, reader, self.database.datdba) == digest:
+            self.blueprint = Blueprint(parsed, self.staging, owner)
+            shelf.remember(key, self.blueprint)
+        return parsed
 
     def run_pg_dump(self, *scope: str) -> str:
         program = dump.choose_program(self.source.admin.major, self.target.admin.major)
@@ -134,14 +166,29 @@ class PostgresClone(Clone):
                     "On the target it holds what its query returns now."
                 )
 
+        self.compare_schemas()
+        return {table.label: target_sums[table.label].rows for table in self.contents.tables}
+
+    def copy_fingerprint(self) -> bytes | None:
+        copy = self.target.require(self.staging)
+        if copy.owner != self.database.owner:
+            return None
+        return fingerprint(self.target, self.writers[0], copy.datdba)
+
+    def compare_schemas(self) -> None:
+        reader, writer = self.readers[0], self.writers[0]
+        for session in (reader, writer):
+            session.run("RESET search_path")
+        digest = self.blueprint and self.copy_fingerprint()
+        # The source is as an earlier source was, and the copy is as that one's copy was.
+        is_proven = self.blueprint and digest in self.blueprint.proven
         schemas: dict[Session, dict[str, object]] = {}
 
         def read_schema(session: Session, _: object) -> None:
-            session.run("RESET search_path")
             counters = self.sequences
             if session is writer:
                 counters = sequences.read_sequences(writer, self.contents.sequences)
-            schemas[session] = read_inventory(session) | {
+            schemas[session] = ({} if is_proven else read_inventory(session)) | {
                 f"the value of sequence {name}": value for name, value in counters.items()
             }
 
@@ -152,7 +199,8 @@ class PostgresClone(Clone):
             ]
         )
         require_equal_schemas(schemas[reader], schemas[writer])
-        return {table.label: target_sums[table.label].rows for table in self.contents.tables}
+        if self.blueprint and digest:
+            self.blueprint.proven.add(digest)
 
     def compare(self, target_sums: dict[str, Checksum]) -> None:
         require_equal_rows(self.source_sums, target_sums)
@@ -170,8 +218,9 @@ class PostgresClone(Clone):
 
     def close(self) -> None:
         # A session may be closed only once no thread is using it.
-        self.source.interrupt()
-        self.target.interrupt()
+        if self.crew.is_busy:
+            self.source.interrupt()
+            self.target.interrupt()
         self.crew.close()
 
     def connect(self, server: Server, database: str, settings: dict[str, str]) -> list[Session]:
@@ -201,11 +250,18 @@ class PostgresClone(Clone):
     def start_checksums(
         self, sessions: list[Session], tables: list[Table], into: dict[str, Checksum]
     ) -> list[Future[None]]:
-        def note(session: Session, table: Table) -> None:
-            into[table.label] = measure(session, table)
+        def note(session: Session, group: Sequence[Table]) -> None:
+            if len(group) == 1:
+                into[group[0].label] = measure(session, group[0])
+            else:
+                into.update(checksums(session, group))
             self.done_reading(session)
 
-        return self.crew.start(sessions, tables, note)
+        # Not where the source is open: each table is let go of before the next is read.
+        is_closed = self.database.datname != self.fence.name
+        tiny = [table for table in tables if is_closed and is_tiny(table)]
+        alone = [[table] for table in tables if not (tiny and is_tiny(table))]
+        return self.crew.start(sessions, [*alone, *restore.batches(tiny, TINY_AT_ONCE)], note)
 
     def _run(self, sessions: list[Session], batches: Iterable[Sequence[Entry]]) -> None:
         self.crew.run(sessions, batches, partial(restore.run_entries, search_path=self.search_path))
@@ -213,6 +269,16 @@ class PostgresClone(Clone):
     def restore(self, entries: Sequence[Entry]) -> None:
         """In pg_dump's order, which respects every dependency."""
         self._run(self.writers[:1], restore.batches(entries))
+
+    @property
+    def tiny_tables(self) -> list[Table]:
+        return [table for table in self.contents.tables if is_tiny(table)]
+
+    @staticmethod
+    def _in_groups(per_table: Iterable[list[Entry]]) -> Iterator[list[Entry]]:
+        """A table's entries stay together, so that two groups never wait for each other."""
+        for group in restore.batches(list(filter(None, per_table)), TINY_AT_ONCE):
+            yield [entry for entries in group for entry in entries]
 
     def _build_indexes(self, entries: list[Entry]) -> list[Entry]:
         """Build the plain tables' indexes side by side, and return the other entries."""
@@ -226,7 +292,11 @@ class PostgresClone(Clone):
             (indexes if independent else rest).append(entry)
         # Adding a constraint locks out the table's other indexes, so all of those go first.
         indexes.sort(key=lambda entry: (entry.kind == "INDEX", -sizes[entry.table or ""]))
-        self._run(self.writers, ([entry] for entry in indexes))
+        tiny: dict[str | None, list[Entry]] = {each.name: [] for each in self.tiny_tables}
+        alone = [[entry] for entry in indexes if entry.table not in tiny]
+        for entry in indexes:
+            tiny.get(entry.table, []).append(entry)
+        self._run(self.writers, [*alone, *self._in_groups(tiny.values())])
         return rest
 
     def _add_foreign_keys(self, entries: list[Entry]) -> list[Entry]:
@@ -252,7 +322,8 @@ class PostgresClone(Clone):
                 work[entry.table or ""].append(Entry(entry.kind, entry.name, validation))
             first.append(entry)
         self.restore(first)
-        self._run(self.writers, work.values())
+        tiny = [work.pop(table.name) for table in self.tiny_tables if table.name in work]
+        self._run(self.writers, [*work.values(), *self._in_groups(tiny)])
         return entries[count:]
 
     def _finish_schema(self, entries: list[Entry]) -> None:

@@ -4,13 +4,14 @@ import os
 import re
 import socket
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import psycopg
 from psycopg.abc import Params
+from psycopg.pq import TransactionStatus
 from psycopg.rows import namedtuple_row
 
 from tenancy.engines.base import RESERVED_PREFIX, Address, Login, Supervisor
@@ -57,8 +58,12 @@ LOADING = EXACT | {
     # Or the copy reaches the disk all at once, at a checkpoint, and stalls everyone's commits.
     "backend_flush_after": "256kB",
 }
+# The rows of pg_stat_activity, without the joins that make it slow to plan.
+ACTIVITY = "pg_stat_get_activity(NULL)"
 NEWER_TIMEOUTS = {"idle_session_timeout": 14, "transaction_timeout": 17}
 END_SESSIONS_SECONDS = 10
+
+Fact = TypeVar("Fact")
 
 
 def ident(*parts: str) -> str:
@@ -96,6 +101,7 @@ class Session:
         # Our own descriptor: libpq may close its one, and the number may be reused, at any time.
         self._socket = socket.socket(fileno=os.dup(connection.fileno()))
         self._plans: dict[str, str] = {}
+        self._interrupted = False
 
     def run(self, statements: str | bytes, doing: str = "") -> None:
         """Several statements in one call are one transaction."""
@@ -128,7 +134,18 @@ class Session:
         with translated(self.server), self.connection.transaction():
             yield
 
+    def rename(self, application: str) -> bool:
+        """False if the session is of no further use."""
+        if self._interrupted or self.connection.info.transaction_status != TransactionStatus.IDLE:
+            return False
+        try:
+            self.run(f"SET application_name = {literal(application)}")
+        except EngineError:
+            return False
+        return True
+
     def interrupt(self) -> None:
+        self._interrupted = True
         # Unlike a cancel request, this also works when the server has hung.
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
@@ -188,9 +205,8 @@ class Server:
         # After connecting, not before: recovery takes the lease and then ends our sessions, so
         # either this check fails or recovery sees this session.
         self.supervisor.check()
-        for timeout, since in NEWER_TIMEOUTS.items():
-            if session.major >= since:
-                session.run(f"SET {timeout} = 0")
+        if newer := [name for name, since in NEWER_TIMEOUTS.items() if session.major >= since]:
+            session.run("".join(f"SET {timeout} = 0;" for timeout in newer))
         return session
 
     def test_login(self, database: str, login: Login) -> None:
@@ -200,7 +216,24 @@ class Server:
     @cached_property
     def admin(self) -> Session:
         """Never reopened: a restart of the server must fail the job, as it may lose commits."""
+        spares = self.supervisor.spares
+        spare: Session | None = spares.take(self.address) if spares else None
+        if spare:
+            self._sessions.append(spare)
+            if spare.rename(self.application):
+                # As in `connect`: from here on, recovery can find this session by its name.
+                self.supervisor.check()
+                return spare
         return self.connect(self.address.path, settings=IMPATIENT)
+
+    def remembered(self, name: str, find_out: Callable[[], Fact]) -> Fact:
+        """For what can change only with the server's version."""
+        if not (spares := self.supervisor.spares):
+            return find_out()
+        key = (self.address, self.admin.connection.info.server_version, name)
+        if (fact := spares.recall(key)) is None:
+            spares.remember(key, fact := find_out())
+        return cast(Fact, fact)
 
     @cached_property
     def account(self) -> Any:
@@ -231,7 +264,7 @@ class Server:
     def end_sessions(self, condition: str, parameters: Sequence[Any]) -> None:
         """End the matching sessions of pg_stat_activity, and wait until they are gone."""
         # Autovacuum has no user. PostgreSQL ends it by itself when it is in the way.
-        matching = f"FROM pg_stat_activity WHERE usesysid IS NOT NULL AND {condition}"
+        matching = f"FROM {ACTIVITY} WHERE usesysid IS NOT NULL AND {condition}"
         deadline = time.monotonic() + END_SESSIONS_SECONDS
         while alive := self.admin.rows(
             f"SELECT pid, pg_terminate_backend(pid) {matching}", parameters, "ending a connection"
@@ -257,5 +290,10 @@ class Server:
             session.interrupt()
 
     def close(self) -> None:
+        spares, admin = self.supervisor.spares, self.__dict__.get("admin")
+        # Under a name that no job's recovery looks for.
+        if spares and admin in self._sessions and admin.rename("xolo"):
+            self._sessions.remove(admin)
+            spares.give(self.address, self.__dict__.pop("admin"))
         while self._sessions:
             self._sessions.pop().close()

@@ -5,7 +5,7 @@ import re
 import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from psycopg.conninfo import make_conninfo
@@ -47,7 +47,7 @@ class Entry:
     # The SET statements for the tablespace and the access method that it is created under.
     placement: str = ""
 
-    @property
+    @cached_property
     def table(self) -> str | None:
         """The quoted name of the table that an index or a constraint is on."""
         found = TABLE.match(self.sql)

@@ -134,6 +134,9 @@ def check_writers(source: Server, database: Any, findings: Findings) -> None:
 
 
 def check_extensions(inside: Session, target: Server, names: list[str], findings: Findings) -> None:
+    # Every server has that one, and listing the others reads a file for each.
+    if set(names) <= {"plpgsql"}:
+        return
     available = dict(target.admin.rows("SELECT name, default_version FROM pg_available_extensions"))
     for name, version in inside.rows(
         "SELECT extname, extversion FROM pg_extension WHERE extname = ANY(%s)", [names]

@@ -1,7 +1,8 @@
 """Running the source's DDL on the target."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from psycopg import errors
 
@@ -14,6 +15,8 @@ from tenancy.errors import EngineError
 # A batch is one transaction, and the server has room for a few thousand locks.
 BATCH = 50
 UNRESOLVED = (errors.UndefinedFunction, errors.UndefinedObject, errors.UndefinedTable)
+
+Item = TypeVar("Item")
 
 
 def tenant_search_path(source: Session, user: str) -> str:
@@ -32,8 +35,8 @@ def tenant_search_path(source: Session, user: str) -> str:
     return ", ".join(literal(user if schema == "$user" else schema) for schema in schemas)
 
 
-def batches(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
-    return (entries[start : start + BATCH] for start in range(0, len(entries), BATCH))
+def batches(items: Sequence[Item], size: int = BATCH) -> Iterator[Sequence[Item]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
 
 
 def run_entries(session: Session, entries: Sequence[Entry], search_path: str) -> None:
@@ -78,6 +81,8 @@ def without_validation(entry: Entry) -> tuple[Entry, str]:
 
 def with_extension_owners(source: Session, target: Session, entries: list[Entry]) -> list[Entry]:
     """pg_dump gives every extension to whoever restores it, so its owner could not update it."""
+    if not any(entry.kind == "EXTENSION" for entry in entries):
+        return entries
     trusted = target.column("SELECT name FROM pg_available_extension_versions WHERE trusted")
     owners = dict(
         source.rows(
@@ -99,11 +104,13 @@ def with_extension_owners(source: Session, target: Session, entries: list[Entry]
     ]
 
 
-def lend_create(target: Session, on: str, owners: Iterable[str]) -> str:
+def lend_create(target: Session, on: str, owners: Collection[str]) -> str:
     """Grant CREATE to the owners that lack it, and return the statements that take it back.
 
     Only a superuser may give an object to a role that could not have created it there.
     """
+    if not owners:
+        return ""
     places = {
         "DATABASE": "SELECT current_database() AS name",
         "SCHEMA": f"""SELECT nspname AS name FROM pg_namespace n
