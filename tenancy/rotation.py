@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import stat
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -51,6 +52,21 @@ def require_readable() -> None:
         raise encryption.unreadable(some(shut))
 
 
+def replace_content(file: Path, content: str) -> None:
+    """The owner and the mode stay, or a rotation under sudo would lock the service out."""
+    was = file.stat()
+    with tempfile.NamedTemporaryFile("w", dir=file.parent, delete=False) as draft:
+        try:
+            os.fchown(draft.fileno(), was.st_uid, was.st_gid)
+            os.fchmod(draft.fileno(), stat.S_IMODE(was.st_mode))
+            draft.write(content)
+            draft.flush()
+            os.fsync(draft.fileno())
+            Path(draft.name).replace(file)
+        finally:
+            Path(draft.name).unlink(missing_ok=True)
+
+
 def add_key() -> None:
     """The older keys stay: a backup, or a process that is saving a password now, may need one."""
     if not (file := conf.ENCRYPTION_KEY_FILE):
@@ -58,16 +74,14 @@ def add_key() -> None:
             "the keys come from XOLO_ENCRYPTION_KEYS, which Xolo cannot change. Put a new key "
             "first there, on every host, and run `rotate_keys` without --new-key."
         )
+    # Replacing a link would leave the file that is backed up without the new key.
+    file = file.resolve()
     folder = os.open(file.parent, os.O_RDONLY)
     try:
         # Two rotations at once would each write a file that lacks the other's key.
         fcntl.flock(folder, fcntl.LOCK_EX)
         lines = [Fernet.generate_key().decode(), *encryption.keys()]
-        with tempfile.NamedTemporaryFile("w", dir=file.parent, delete=False) as draft:
-            draft.write("".join(f"{key}\n" for key in lines))
-            draft.flush()
-            os.fsync(draft.fileno())
-        Path(draft.name).replace(file)
+        replace_content(file, "".join(f"{key}\n" for key in lines))
         # The key must be on disk before any password depends on it.
         os.fsync(folder)
     finally:

@@ -1,3 +1,4 @@
+import os
 import secrets
 import stat
 
@@ -74,6 +75,17 @@ def test_a_missing_or_wrong_key_is_an_error_and_is_not_replaced(
         rotation.rotate(new_key=True)
     assert stored() == before
     assert (file.read_text() if file.exists() else None) == content
+
+
+def test_a_new_key_goes_through_a_link_and_keeps_the_files_owner(old_key, settings, tmp_path):
+    (real := tmp_path / "backed-up").write_text(old_key)
+    real.chmod(0o640)
+    os.chown(real, owner := os.geteuid() or 65534, -1)
+    settings.XOLO_ENCRYPTION_KEY_FILE = link = tmp_path / "encryption.keys"
+    link.symlink_to(real)
+    assert rotation.rotate(new_key=True) == 3
+    assert (link.is_symlink(), real.read_text().split()[1:]) == (True, [old_key])
+    assert (real.stat().st_uid, stat.S_IMODE(real.stat().st_mode)) == (owner, 0o640)
 
 
 def test_a_running_process_follows_a_new_key(postgres, xolo, settings):
