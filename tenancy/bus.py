@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from django.db import connection, transaction
 from django.db.models import F
+from django.db.models.functions import Greatest
 
 from tenancy.conf import conf
 from tenancy.models import Event, EventCounter
@@ -64,6 +65,15 @@ def publish(name: str, tenant_slug: str = "", **data: Any) -> None:
             number=counter.get().last, name=name, tenant_slug=tenant_slug, data=data
         )
         transaction.on_commit(partial(_announce, event))
+
+
+def expire_cursors() -> None:
+    """For a restored database, which would number new events as it did those that it has lost.
+
+    By the clock, because a fixed leap would repeat if the same backup were restored twice.
+    """
+    EventCounter.objects.get_or_create(pk=1)
+    EventCounter.objects.update(last=Greatest(F("last") + 1, time.time_ns() // 10**6))
 
 
 def _announce(event: Event) -> None:

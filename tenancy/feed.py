@@ -28,8 +28,8 @@ def read(after: int | None, limit: int, tenant: Tenant | None = None) -> Stretch
         return Stretch([], last, False)
     cursor = min(last, after + limit)
     events = list(Event.objects.filter(number__gt=after, number__lte=cursor))
-    # Numbers have no holes and commit in order, so one that is missing has been deleted. A cursor
-    # from the future, which a restored control database meets, makes this negative.
+    # Numbers commit in order, so one that is missing has been deleted, or lost with a restored
+    # control database. A cursor from the future makes this negative.
     if len(events) != cursor - after:
         raise CursorExpired(
             f"the events after {after} are no longer all kept. Ask without `after` for a new "

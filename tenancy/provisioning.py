@@ -5,7 +5,7 @@ from functools import partial
 
 from django.db import IntegrityError
 
-from tenancy import tenant_schema
+from tenancy import bus, tenant_schema
 from tenancy.encryption import encrypt
 from tenancy.engines.base import Engine, Login
 from tenancy.errors import EngineError, ProvisionFailed
@@ -46,6 +46,7 @@ def request_create(slug: str, server: Server | None = None, actor: str = "") -> 
         tenant.save()
     except IntegrityError:
         raise slug_taken(slug) from None
+    bus.publish(bus.TENANT_CHANGED, slug, status=tenant.status)
     result = {"server": server.name, "database": tenant.database}
     return queue.create(Provision, tenant, actor, target=server, slot=server, result=result)
 

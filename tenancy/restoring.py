@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from django.db import IntegrityError, transaction
 from django.db.models.functions import Now
 
+from tenancy import bus
 from tenancy.errors import AlreadyRegistered, EngineError, WrongState
 from tenancy.fleet import batches
 from tenancy.models import Batch, Job, JournalEntry, KeptCopy, LogEntry, Server, Tenant
@@ -47,6 +48,7 @@ def abandon_jobs(actor: str = "") -> list[Job]:
             f"{alive} may still be running. Stop every Xolo process, and run this again after "
             f"{alive.lease_expires_at:%H:%M:%S %Z}."
         )
+    bus.expire_cursors()
     # It would start new jobs, on a plan that is out of date.
     for batch in Batch.objects.filter(state=Batch.State.RUNNING):
         batches.pause(batch.pk, actor)

@@ -9,9 +9,11 @@ from contextlib import closing
 import psycopg
 import pytest
 
-from tenancy import bus, credentials, tenants
+from tenancy import bus, credentials, restoring, tenants
 from tenancy.connecting import connection_of
+from tenancy.jobs import queue
 from tenancy.models import Event, Tenant
+from tenancy.provisioning import request_create
 from tests.fleet.world import Api
 from tests.support.processes import ROOT
 from tests.support.scene import LiveScene
@@ -88,6 +90,23 @@ def test_a_gap_is_an_error_and_never_a_silence(control):
     answers = [api("GET", f"events/?after={last + n}") for n in (-3, -2, -1, 0, 1)]
     assert [answer.status_code for answer in answers] == [410, 410, 200, 200, 410]
     assert answers[0].json()["error"]["code"] == "TENANCY_CURSOR_EXPIRED"
+
+
+def test_a_cursor_from_before_a_restore_never_skips_the_events_since(control):
+    api = Api("events:read")
+    cursor = bus.last_number() + 2
+    restoring.abandon_jobs()
+    fresh = api("GET", "events").json()["cursor"]
+    for _ in range(4):
+        bus.publish(bus.TENANT_CHANGED, "acme")
+    assert api("GET", f"events/?after={cursor}").status_code == 410
+    assert len(follow(api, fresh, 3)[0]) == 4
+
+
+def test_the_feed_has_every_status_of_a_new_tenant(sqlite_sites):
+    api, start = Api("events:read"), bus.last_number()
+    queue.inline(lambda: request_create("new"))
+    assert [event["status"] for event in follow(api, start, 9)[0]] == ["provisioning", "active"]
 
 
 def manuals_client():
