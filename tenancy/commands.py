@@ -22,7 +22,10 @@ def inherited(*hidden: str) -> dict[str, str]:
 def run_command(
     command: str, environment: Mapping[str, str], login: Login, wait: Callable[[float], None]
 ) -> str:
-    """Returns how it failed, or "". `wait` sleeps, and raises to end the command."""
+    """Returns how it failed, or "". `wait` sleeps, and raises to end the command.
+
+    A TimeoutError is a failure like any other, and comes back with the command's output.
+    """
     with tempfile.TemporaryFile("w+", errors="replace") as output:
         try:
             process = subprocess.Popen(
@@ -38,6 +41,9 @@ def run_command(
         try:
             while process.poll() is None:
                 wait(0.02)
+            failure = f"ended with status {process.returncode}:"
+        except TimeoutError as error:
+            failure = str(error)
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -49,4 +55,4 @@ def run_command(
         printed = output.read().replace("\0", " ")
     for secret in (login.password, quote(login.password, safe="")) if login.password else ():
         printed = printed.replace(secret, "***")
-    return f"ended with status {process.returncode}:\n{printed[-OUTPUT_SHOWN:].strip()}"
+    return f"{failure}\n{printed[-OUTPUT_SHOWN:].strip()}"

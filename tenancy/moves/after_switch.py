@@ -34,8 +34,8 @@ def tell_new_address(run: Run) -> None:
         # Not `run.sleep`: after the switch, a cancellation comes too late.
         time.sleep(seconds)
         if time.monotonic() > deadline:
-            raise CommandFailed(
-                f"XOLO_AFTER_SWITCH_COMMAND was ended after {conf.AFTER_SWITCH_SECONDS:g} s. "
+            raise TimeoutError(
+                f"was ended after {conf.AFTER_SWITCH_SECONDS:g} s. "
                 "If it needs longer, raise XOLO_AFTER_SWITCH_SECONDS."
             )
 

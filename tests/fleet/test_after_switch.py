@@ -35,7 +35,7 @@ def test_it_gets_an_address_that_works_before_the_tenant_reopens(postgres, setti
     ("command", "logged"),
     [
         ("sh -c 'echo no $XOLO_TENANT_PASSWORD $XOLO_TENANT_URL; exit 3'", "status 3:\nno ***"),
-        ("sleep 60", "was ended after 0.3 s"),
+        ("sh -c 'echo stuck $XOLO_TENANT_PASSWORD; sleep 60'", "_SECONDS.\nstuck ***"),
         ("/no/such/program", "cannot start"),
     ],
 )
