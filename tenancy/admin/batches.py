@@ -1,6 +1,7 @@
 from typing import Any
 
 from django.contrib import admin
+from django.core.exceptions import PermissionDenied
 from django.core.paginator import Paginator
 from django.db.models import Case, When
 from django.http import HttpRequest
@@ -42,6 +43,9 @@ class Resume(Steer):
         return subject.state in (Batch.State.PAUSED, Batch.State.FAILED)
 
     def perform(self, form: Any) -> Batch:
+        kind = batches.KINDS[self.subject.kind](self.subject)
+        if not self.request.user.has_perms(kind.permissions()):
+            raise PermissionDenied
         return work.in_background(batches.resume(self.subject, self.actor))
 
 

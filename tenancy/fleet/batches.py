@@ -43,6 +43,10 @@ class BatchKind(ABC):
     def reason_to_pause(self, ended: Job) -> str:
         return ""
 
+    @abstractmethod
+    def permissions(self) -> list[str]:
+        """What starting it takes in the console. Resuming starts jobs too."""
+
     def lock_for_resuming(self) -> "BatchKind":
         return lock(self.batch.pk)
 
@@ -223,8 +227,9 @@ def cancel(number: int, actor: str = "") -> Batch:
         if batch.ended:
             raise WrongState(f"{batch} has ended, so there is nothing to cancel.")
         batch.items.filter(state=Item.WAITING).update(state=Item.SKIPPED)
-        batch.closes_server = False
-        batch.save(update_fields=["closes_server"])
+        if batch.server:
+            # An earlier drain that failed would keep it closed too.
+            batch.server.drains.update(closes_server=False)
         set_state(batch, Batch.State.CANCELLED)
         log(batch, "cancel", f"Cancelled {batch}.", actor)
     return batch

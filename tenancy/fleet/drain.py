@@ -124,6 +124,10 @@ class Drain(BatchKind):
         batch.save(update_fields=["closes_server"])
         return plan
 
+    def permissions(self) -> list[str]:
+        drops = self.batch.options["move"]["drop_source"]
+        return ["tenancy.move_tenant", *["tenancy.drop_tenant"] * drops]
+
     def lock_for_resuming(self) -> BatchKind:
         # The server before the batch, as in `start`.
         lock_servers(self.server)

@@ -61,6 +61,9 @@ class Migration(BatchKind):
 
     name = Batch.Kind.MIGRATION
 
+    def permissions(self) -> list[str]:
+        return ["tenancy.migrate_tenant"]
+
     def request(self, item: BatchItem) -> Job:
         tenant = lock_free_tenant(item.tenant_slug)
         return queue.create(Migrate, tenant, self.batch.actor, source=tenant.home)

@@ -16,6 +16,7 @@ from tenancy.errors import InvalidInput, NoServerAvailable, WrongState
 from tenancy.fleet import batches, drain, work
 from tenancy.fleet.placement import make_plan
 from tenancy.jobs import queue
+from tenancy.jobs.run import Run
 from tenancy.models import Batch, Job, KeptCopy, Server, Tenant, TenantSize
 from tenancy.moves.move import Move, request_move
 from tenancy.moves.options import MoveOptions
@@ -34,6 +35,29 @@ def test_every_tenant_arrives_on_every_engine(any_fleet):
     assert any_fleet.homes() == ["two"] * 3
     assert not KeptCopy.objects.exists()
     any_fleet.assert_whole()
+
+
+@pytest.mark.parametrize("engine", ["postgres", "schema", "mysql"])
+def test_tenants_that_share_a_role_move_side_by_side(site_of, unique, monkeypatch, engine):
+    fleet = Fleet(site_of(engine, "one"), site_of(engine, "two"), unique, 2)
+    fleet.source.sql(f"CREATE USER {unique}_reports", fleet.slugs[0])
+    for slug in fleet.slugs:
+        fleet.source.sql(f"GRANT SELECT ON orders TO {unique}_reports", slug)
+    step, record, both = Run.step, Run.record, threading.Barrier(2, timeout=30)
+
+    def together(run, name, message):
+        step(run, name, message)
+        if name == "create":
+            both.wait()
+
+    def slowly(run, server, kind, *arguments):
+        time.sleep(0.05 * (kind == "role"))
+        record(run, server, kind, *arguments)
+
+    monkeypatch.setattr(Run, "step", together)
+    monkeypatch.setattr(Run, "record", slowly)
+    batch = fleet.drain()
+    assert batch.state == "succeeded", list(batch.items.values_list("note"))
 
 
 def test_a_drain_can_be_live(postgres_sites, unique):
@@ -177,6 +201,7 @@ def test_two_drains_into_one_server_share_its_limit(fleet, tmp_path, monkeypatch
 
 
 def test_pausing_lets_the_move_under_way_finish_and_cancelling_opens_the_server(fleet):
+    batches.set_state(fleet.start(), Batch.State.FAILED)
     batch = fleet.start(limit=1)
     assert work.inline(batch, say=lambda _: batches.pause(batch.pk)).state == "paused"
     assert fleet.homes().count("two") == 1

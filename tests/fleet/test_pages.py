@@ -7,7 +7,7 @@ from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
-from tenancy.fleet import health, schemas, work
+from tenancy.fleet import batches, health, schemas, work
 from tenancy.jobs import queue
 from tenancy.models import (
     Batch,
@@ -20,6 +20,7 @@ from tenancy.models import (
     Tenant,
     TenantSchema,
 )
+from tests.fleet.world import member_of
 from tests.tenancy.test_console import url
 
 MODELS = [Batch, Finding, TenantSchema]
@@ -92,6 +93,13 @@ def test_a_drain_starts_only_from_the_plan_that_was_shown(fleet, console, sent):
     assert console.get(url(batch, "change")).text.count("verified.") == 4
     assert {job.actor for job in Job.objects.all()} == {"console:operator"}
     assert "drained" not in console.post(url(fleet.source.server, "reopen"), follow=True).text
+
+
+def test_resuming_a_drain_takes_the_permissions_that_starting_it_does(fleet, sent):
+    batch, client = batches.pause(fleet.start(drop_source=True).pk), member_of()
+    for name, status in (("steer_batch", 403), ("move_tenant", 403), ("drop_tenant", 302)):
+        client.user.user_permissions.add(Permission.objects.get(codename=name))
+        assert client.post(url(batch, "resume")).status_code == status
 
 
 def test_many_are_adopted_after_a_preview_and_then_migrated(sqlite_sites, console, sent):

@@ -78,8 +78,9 @@ class MysqlClone(Clone):
         self.progress = {each.name: TableProgress(each.name, each.estimate) for each in self.tables}
 
     def create_target(self) -> None:
-        self.plan = self.plan_roles()
-        roles.create_missing(self.source, self.target, self.plan, self.request.login)
+        with roles.taking_turns(self.target):
+            self.plan = self.plan_roles()
+            roles.create_missing(self.source, self.target, self.plan, self.request.login)
         provision.create(self.target, self.name, self._database_options())
         self.writers = self.connect_writers()
 

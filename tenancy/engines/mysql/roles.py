@@ -3,7 +3,8 @@
 import hashlib
 import re
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +14,7 @@ from tenancy.engines.mysql.accounts import PUBLIC, Account, Membership
 from tenancy.engines.mysql.connection import Server, encode, ident, literal
 from tenancy.engines.mysql.grants import Grant
 from tenancy.engines.mysql.restore import NAME
+from tenancy.errors import EngineError
 
 NATIVE = "mysql_native_password"
 LIMITS = {
@@ -180,6 +182,19 @@ def create_account(server: Server, account: Account, options: str) -> None:
     server.admin.run(f"CREATE USER {staged.sql} {options}", doing)
     record(server.name, "role", str(account), identity(accounts.read_accounts(server)[staged]))
     server.admin.run(f"RENAME USER {staged.sql} TO {account.sql}", doing)
+
+
+@contextmanager
+def taking_turns(server: Server) -> Iterator[None]:
+    """Two moves at once would both find an account missing that their tenants share."""
+    if not server.admin.value("SELECT GET_LOCK('xolo-accounts', 20)"):
+        raise EngineError(f'another move is still creating accounts on server "{server.name}".')
+    try:
+        yield
+    finally:
+        # A session that is lost has let go of it already.
+        with suppress(EngineError):
+            server.admin.run("DO RELEASE_LOCK('xolo-accounts')")
 
 
 def create_missing(source: Server, target: Server, plan: RolePlan, login: Login) -> None:

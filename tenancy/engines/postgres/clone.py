@@ -118,7 +118,8 @@ class PostgresClone(Clone):
         """Called between one table and the next."""
 
     def create_target(self) -> None:
-        roles.create_missing(self.target, self.plan_roles(), self.request.login)
+        with roles.taking_turns(self.target.admin):
+            roles.create_missing(self.target, self.plan_roles(), self.request.login)
         provision.stage(self.target, self.request.database, self.dump.create_options)
         self.target.admin.run(self.dump.ownership, "giving the database to its owner")
         self.writers = self.connect(self.target, self.staging, LOADING)

@@ -1,14 +1,15 @@
 """Roles belong to a server, not to a database, so pg_dump leaves them behind. This carries them."""
 
 import csv
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from psycopg.errors import DependentObjectsStillExist
 
 from tenancy.engines.base import Artifact, CloneRequest, Login
-from tenancy.engines.postgres.connection import Server, ident, literal, translated
+from tenancy.engines.postgres.connection import Server, Session, ident, literal, translated
 from tenancy.errors import EngineError
 
 # SUPERUSER is left out on purpose: it would open every other tenant on the target.
@@ -27,6 +28,8 @@ LIST_SETTINGS = {
     "local_preload_libraries",
     "session_preload_libraries",
 }
+# An advisory lock's key: "xolorole" in ASCII.
+TURN = 0x786F6C6F726F6C65
 
 REFERENCED = """
     SELECT refobjid FROM pg_shdepend
@@ -147,6 +150,14 @@ def set_clause(setting: str) -> str:
     key, _, value = setting.partition("=")
     values = split_list(value) if key in LIST_SETTINGS else [value]
     return f"SET {ident(key)} TO " + ", ".join(map(literal, values or [""]))
+
+
+@contextmanager
+def taking_turns(session: Session) -> Iterator[None]:
+    """A transaction for what tenants share. Two moves at once would both find it missing."""
+    with session.transaction():
+        session.run(f"SELECT pg_advisory_xact_lock({TURN})", "waiting for another move")
+        yield
 
 
 def create_role(server: Server, name: str, options: str) -> None:

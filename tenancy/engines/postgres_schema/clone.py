@@ -34,9 +34,10 @@ class SchemaClone(PostgresClone):
 
     def create_target(self) -> None:
         reader, schema = self.readers[0], self.guard.oid
-        plan = preflight.plan_roles(self.source, self.target, reader, schema, self.request)
-        roles.create_missing(self.target, plan, self.request.login)
-        provision.admit(self.target, [*plan.missing, self.request.login.user])
+        with roles.taking_turns(self.target.admin):
+            plan = preflight.plan_roles(self.source, self.target, reader, schema, self.request)
+            roles.create_missing(self.target, plan, self.request.login)
+            provision.admit(self.target, [*plan.missing, self.request.login.user])
         settings = self.source.admin.rows(ROLE_SETTINGS, [self.database.oid, list(plan.missing)])
         for name, setting in settings:
             self.target.admin.run(
@@ -51,10 +52,11 @@ class SchemaClone(PostgresClone):
         writer = self.writers[0]
         # A rollback leaves these: a neighbour may have begun to use them.
         for name, schema in read_borders(self.readers[0], self.guard.oid).extensions:
-            if not writer.value("SELECT true FROM pg_namespace WHERE nspname = %s", [schema]):
-                home = f"SCHEMA {ident(schema)}"
-                writer.run(f"CREATE {home}; GRANT USAGE ON {home} TO PUBLIC")
-            writer.run(f"CREATE EXTENSION IF NOT EXISTS {ident(name)} SCHEMA {ident(schema)}")
+            with roles.taking_turns(writer):
+                if not writer.value("SELECT true FROM pg_namespace WHERE nspname = %s", [schema]):
+                    home = f"SCHEMA {ident(schema)}"
+                    writer.run(f"CREATE {home}; GRANT USAGE ON {home} TO PUBLIC")
+                writer.run(f"CREATE EXTENSION IF NOT EXISTS {ident(name)} SCHEMA {ident(schema)}")
         borrowers = [] if self.target.account.rolsuper else self.owners
         self.loans = restore.lend_create(writer, "SCHEMA", borrowers)
         self.restore([entry for entry in self.dump.before_data if entry.kind != "SCHEMA"])
