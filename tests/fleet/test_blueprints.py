@@ -69,6 +69,7 @@ CHANGES = """
     CREATE OR REPLACE TRIGGER touch BEFORE UPDATE ON orders FOR EACH ROW EXECUTE FUNCTION noop('x')
     ALTER EXTENSION citext ADD FUNCTION f
     GRANT SELECT (note) ON orders TO PUBLIC
+    GRANT SELECT (xmin) ON orders TO PUBLIC
     GRANT SELECT ON orders TO pg_monitor WITH GRANT OPTION
     GRANT SELECT ON pg_authid TO pg_monitor
     GRANT SELECT (rolname) ON pg_authid TO pg_monitor
@@ -119,6 +120,15 @@ def test_one_dump_serves_tenants_that_differ_only_in_their_owner(alike, dumps):
     batch = alike.drain(limit=1)
     assert (batch.state, len(dumps)) == ("succeeded", 2), list(batch.items.values_list("note"))
     assert [dump(alike.target.host, slug) for slug in alike.slugs] == before
+
+
+def test_a_grant_on_a_built_in_object_stays_with_its_role(postgres_sites, unique):
+    fleet = Fleet(*postgres_sites, unique, 2)
+    for slug in fleet.slugs:
+        fleet.source.sql(f"GRANT SELECT ON pg_authid TO {unique}0_app", slug)
+    before = [dump(fleet.source.host, slug) for slug in fleet.slugs]
+    assert fleet.drain(limit=1).state == "succeeded"
+    assert [dump(fleet.target.host, slug) for slug in fleet.slugs] == before
 
 
 def test_whatever_pg_dump_writes_changes_the_fingerprint(alike):

@@ -18,7 +18,9 @@ TOAST = "'pg_toast'::regnamespace::oid"
 # The rows that count.
 CATALOGS = {
     "pg_attrdef": "true",
-    "pg_attribute": f"attrelid {OWN} AND attnum > 0 AND attrelid NOT IN (TABLE toast)",
+    # A system column, such as xmin, can have a grant too.
+    "pg_attribute": f"""attrelid {OWN} AND (attnum > 0 OR attacl IS NOT NULL)
+                        AND attrelid NOT IN (TABLE toast)""",
     "pg_class": f"oid {OWN} AND relnamespace <> {TOAST}",
     "pg_constraint": f"oid {OWN}",
     "pg_database": "datname = current_database()",
@@ -48,10 +50,10 @@ CATALOGS = {
 }
 # pg_dump also writes the changes to built-in objects' privileges.
 BUILT_IN_GRANTS = {
-    "pg_attribute": ("attrelid", "attnum, attacl", "attacl"),
-    "pg_class": ("oid", "relacl", "relacl"),
-    "pg_proc": ("oid", "proacl", "proacl"),
-    "pg_type": ("oid", "typacl", "typacl"),
+    "pg_attribute": ("attrelid", "attnum", "attacl"),
+    "pg_class": ("oid", "relkind", "relacl"),
+    "pg_proc": ("oid", "prokind", "proacl"),
+    "pg_type": ("oid", "typtype", "typacl"),
 }
 # They say where rows are stored, or how many there are, or which database this is.
 IGNORED = {
@@ -140,9 +142,10 @@ def build_query(server: Server) -> str:
         f"FROM {catalog} WHERE {rule}"
         for catalog, rule in CATALOGS.items()
     ]
+    # Here too the owner must stand apart, because a shared dump's grants to it are rewritten.
     rows += [
-        f"SELECT ROW({key}, {shown})::text FROM {catalog} WHERE {key} < {FIRST_OWN} "
-        f"AND {acl} IS NOT NULL"
+        f"SELECT ROW({key}, {shown}, {GRANTS.format(acl)})::text FROM {catalog} "
+        f"WHERE {key} < {FIRST_OWN} AND {acl} IS NOT NULL"
         for catalog, (key, shown, acl) in BUILT_IN_GRANTS.items()
     ]
     return f"""
