@@ -178,6 +178,9 @@ class Examination:
 
     def _scan(self, scan: Scan, source: SerializedColumn, staging: str) -> None:
         change, done = self._changes[source.table], 0
+        change.integer_keys[source.column] = [
+            key for key, family in source.keys.items() if family in self.inventory.integers
+        ]
         for rows, texts in scan.pages(self.store, source):
             if staging and texts and not self.findings.rows_are_blocked:
                 if source.column not in change.staged:

@@ -28,6 +28,11 @@ def new_form(column: Column, links: list[Link], integers: set[str]) -> Form | No
     return form if form == "hex" or any(link.family in integers for link in links) else None
 
 
+def constant_of(default: str) -> str | None:
+    found = CONSTANT.fullmatch(default)
+    return (found[1] or found[2].replace("''", "'")) if found else None
+
+
 def new_default(link: Link, form: Form, ids: Ids) -> str | None:
     """None if there is no telling what it should be."""
     default = link.column.default
@@ -35,12 +40,21 @@ def new_default(link: Link, form: Form, ids: Ids) -> str | None:
         return ""
     if link.column.array:
         return "'{}'" if EMPTY_ARRAY.fullmatch(default) else None
-    if not (constant := CONSTANT.fullmatch(default)):
+    if (old := constant_of(default)) is None:
         return default if link.column.kind == "text" and form != "uuid" else None
-    old = constant[1] or constant[2].replace("''", "'")
     if not link.condition and (new := ids.get(link.family, {}).get(old)):
         return literal(new.replace("-", "") if form == "hex" else new)
     return None if form == "uuid" else literal(old)
+
+
+def has_stale_default(link: Link, ids: Ids) -> bool:
+    """Whether a text column that is wide enough would still go on making old IDs."""
+    column = link.column
+    if column.kind != "text" or column.generated or link.condition:
+        return False
+    if link.kind == "key":
+        return "nextval(" in column.default
+    return constant_of(column.default) in ids.get(link.family, {})
 
 
 def retypes(inventory: Inventory, ids: Ids, issues: list[str]) -> dict[Table, dict[Column, Retype]]:
@@ -48,6 +62,7 @@ def retypes(inventory: Inventory, ids: Ids, issues: list[str]) -> dict[Table, di
     for table, column in dict.fromkeys((link.table, link.column) for link in inventory.links):
         links = inventory.links_of(table, column)
         link, form = links[0], new_form(column, links, inventory.integers)
+        form = form or (link.form if has_stale_default(link, ids) else None)
         family = inventory.profile.families[link.family]
         keep_old = family.keep_old if link.kind == "key" else ""
         if not form:

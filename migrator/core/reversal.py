@@ -1,9 +1,11 @@
 """Undoing the latest conversion from its checkpoint: the same steps, with the mapping reversed."""
 
+import re
 import uuid
 from collections.abc import Collection
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import msgspec
 
@@ -21,8 +23,10 @@ from migrator.core.tally import count_rows, tally
 from migrator.errors import NotVerified, Refused
 from migrator.profiles import Profile, load_profile
 from migrator.stores.base import Store
-from migrator.stores.catalog import Link
+from migrator.stores.catalog import Link, Table
 from migrator.stores.shapes import Former
+
+ANY_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|^[0-9a-f]{32}$")
 
 
 def latest(checkpoints: Checkpoints, profile: Profile, digest: str = "") -> Checkpoint:
@@ -127,7 +131,8 @@ class Undoing(Examination):
         if key and is_new and link.column.kind != key.kind and not link.condition:
             return Former(key.type + "[]" * link.column.array, key.kind, key.max_length)
         counter = self._handed_out.get(link.family, 0) if link.kind == "key" else 0
-        return former and msgspec.structs.replace(former, counter=counter)
+        # The database may have lost its own count since: a leftover sequence is easily dropped.
+        return former and msgspec.structs.replace(former, counter=counter or former.counter)
 
     def _restore_types(self) -> None:
         for link in self.inventory.links:
@@ -155,6 +160,23 @@ class Undoing(Examination):
             for value, _ in tally(self.store, link):
                 if value in self.retired.by_family[link.family]:
                     raise NotVerified(f"{link} would still hold {value}.")
+        for table in self.store.catalog().tables.values():
+            if table.readable and table.name != self.profile.checkpoint_table:
+                self._find_leftovers(table)
+
+    def _find_leftovers(self, table: Table) -> None:
+        """The UUIDs may have spread since, to where neither the profile nor a foreign key leads."""
+        inverses = self.retired.by_family.values()
+        for column in table.columns.values():
+            if self.store.is_typed and column.kind not in ("text", "uuid", "json"):
+                continue
+            row = table.columns[(*table.primary_key, *table.columns)[0]]
+            value, place = self.store.bytewise.format(column.text), f"{table.name}.{column.name}"
+            likely = f"{value} LIKE '%-____-____-____-%' OR length({value}) = 32"
+            query = f"SELECT {row.text}, {column.text} FROM {table.sql} WHERE {likely}"
+            for name, text in chain.from_iterable(self.store.pages(query)):
+                if any(new in ids for new in ANY_UUID.findall(text) for ids in inverses):
+                    self.findings.notices.add("may keep a UUID", f"{place} [rows]", name or "")
 
 
 @dataclass
@@ -174,9 +196,9 @@ class Reversal(Conversion):
             with self._alone_with(undoing):
                 undoing.reverse_mapping()
                 undoing.check_serialized(stage=True)
+                changed, _ = self._rewrite(undoing, undo.reshaped.originals)
                 for notice in undoing.report().notices:
                     self.observer.notice(notice)
-                changed, _ = self._rewrite(undoing, undo.reshaped.originals)
                 self.observer.step("checkpoint", "Removing the checkpoint.")
                 checkpoints.remove(checkpoint)
                 history.remove_marker()

@@ -43,6 +43,8 @@ class Change:
     staged: dict[Column, str] = field(default_factory=dict)
     # How many values change, by column.
     values: dict[Column, int] = field(default_factory=lambda: defaultdict(int))
+    # The keys under which each JSON column's integers become UUIDs.
+    integer_keys: dict[Column, list[str]] = field(default_factory=dict)
     retypes: dict[Column, Retype] = field(default_factory=dict)
     # The columns that a revert gives their former type.
     restores: dict[Column, Former] = field(default_factory=dict)

@@ -6,7 +6,15 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from migrator.core.discovery.naming import TYPE_WORDS, Likely, names_table, stem, words
+from migrator.core.discovery.naming import (
+    ANYTHING,
+    TYPE_WORDS,
+    Likely,
+    names_table,
+    nouns,
+    stem,
+    words,
+)
 from migrator.core.findings import quote
 from migrator.core.inventory import Inventory
 from migrator.core.serialized.documents import require_json
@@ -22,6 +30,7 @@ SAMPLE_ROWS = 5000
 MAX_TYPES = 200
 # A text ID this long is no coincidence, whatever the name that it is under.
 DISTINCTIVE = 8
+OTHER_NUMBERS = ("numeric", "real", "double precision")
 
 
 class Sampler:
@@ -59,7 +68,11 @@ class Sampler:
             and (table, each) not in self._declared
             and not (each.generated or self.inventory.links_of(table, each))
             # On SQLite, a column of any type may hold anything.
-            and (each.kind in ("integer", "text", "json") or not self.catalog.has_uuid_type)
+            and (
+                each.kind in ("integer", "text", "json")
+                or each.type in OTHER_NUMBERS
+                or not self.catalog.has_uuid_type
+            )
         ]
         texts = self._texts(table, [each for each in columns if each.kind != "integer"])
         for column in columns:
@@ -137,12 +150,18 @@ class Sampler:
             is_typed = name[:-1] == start and name[-1] in TYPE_WORDS
             if other != column and (is_typed or (name == start and other.kind == "text")):
                 return other
-        # Django's: `content_type_id` beside `object_id`, in any combination of names.
+        # As `table_name` beside `record_id`, or Django's `content_type_id` beside `object_id`. A
+        # table may have several pairs, and then each has a prefix of its own.
+        ranks: dict[Column, tuple[int, bool, int]] = {}
         for other in table.columns.values():
             parent, _ = self._declared.get((table, other), (table, other))
-            if parent.name.endswith("django_content_type") and start[-1] in ("object", "obj"):
-                return other
-        return None
+            is_django = parent.name.endswith("django_content_type") and parent is not table
+            name = words(other.name)
+            shared = len(set(start) & set(name))
+            is_type = is_django or (other.kind == "text" and not TYPE_WORDS.isdisjoint(name))
+            if other != column and is_type and (start[-1] in ANYTHING or (is_django and shared)):
+                ranks[other] = shared, is_django, -len(name)
+        return max(ranks, key=ranks.__getitem__, default=None)
 
     def _types(self, table: Table, column: Column) -> dict[str, str]:
         """Each value of a type column, with the name that it stands for."""
@@ -176,16 +195,22 @@ class Sampler:
             or any(names_table("_".join(stem(column.name)), each) for each in self.catalog.tables)
         ):
             return False
-        for value, label in sorted(types.items()):
+        # `customer_type` may be a kind of customer that happens to have a table too.
+        namesakes = [name for name in self.ids if names_table("_".join(stem(column.name)), name)]
+        for value, label in [*sorted(types.items()), ("", "")] if types else ():
             is_number = kind.kind == "integer" and is_integer(value)
             where = f"{kind.sql} = {value if is_number else literal(value)}"
+            where = where if value else f"coalesce({kind.text}, '') = ''"
             named = [family for family in self.ids if names_table(label, family)]
-            if value in known and not named:
+            if value in known and not (named or namesakes):
                 continue
             values = self._values(table, column, where)
             # A type that names no table may be anything, so only the values can rule it out.
             fitting = [
-                name for name, ids in self.ids.items() if len(values & ids) * 2 > len(values)
+                name
+                for name, ids in self.ids.items()
+                if len(values & ids) * 2 > (0 if name in namesakes else len(values))
+                or self._is_distinctive(name, values)
             ]
             for family in named or fitting:
                 link = Link(table, column, family, "historical", where)
@@ -195,7 +220,7 @@ class Sampler:
     def _examine_json(self, table: Table, column: Column, sample: set[str]) -> None:
         documents = set(sample)
         # A key that few rows have would escape the sample.
-        for noun in {words(family)[-1] for family in self.ids if words(family)}:
+        for noun in {min(nouns(family), key=lambda n: (len(n), n)) for family in self.ids}:
             pattern = literal(f"%{noun.removesuffix('y')}%")
             where = f"lower({column.text}) LIKE {pattern}"
             query = f"SELECT {column.text} FROM {table.sql} WHERE {where} LIMIT {SAMPLE_ROWS}"
@@ -207,9 +232,9 @@ class Sampler:
             except Unparsable:
                 continue
             for parent, key, token in scalars(text):
-                is_bare = key.lower() in ("id", "ids", "pk") and parent != ROOT
-                if is_bare:
-                    held[f"{parent}.{key}", f"{parent}_id"].add(value_of(token[1]))
+                if key.lower() in ("id", "ids", "pk"):
+                    owner = column.name if parent == ROOT else parent
+                    held[f"{parent}.{key}", f"{owner}_id"].add(value_of(token[1]))
                 else:
                     held[key, column.name if key == ROOT else key].add(value_of(token[1]))
         row_id = (*table.primary_key, *table.columns)[0]

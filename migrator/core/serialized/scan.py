@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -158,9 +159,15 @@ class Scan:
 
 def same_document(one: str, other: str) -> bool:
     """`jsonb` does not keep a text as it was written."""
+
+    def number(text: str) -> tuple[Decimal]:
+        # Python's own would take `true` for 1, and round a long fraction.
+        return (Decimal(text),)
+
     try:
-        return bool(json.loads(one) == json.loads(other))
-    except (ValueError, RecursionError):
+        first, second = (json.loads(t, parse_int=number, parse_float=number) for t in (one, other))
+        return bool(first == second)
+    except (ValueError, ArithmeticError, RecursionError):
         return False
 
 

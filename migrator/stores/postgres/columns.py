@@ -1,4 +1,4 @@
-"""What a column loses with its type: its default, its sequence and the checks of its sign."""
+"""What a column loses with its type: its default, sequence, storage and checks of its sign."""
 
 from migrator.stores.catalog import Column, Form, Table, literal
 from migrator.stores.postgres.catalog import TREE, Session, names, search_path
@@ -11,8 +11,9 @@ VERSION_7 = """encode(set_bit(set_bit(overlay(uuid_send(gen_random_uuid()) PLACI
     52, 1), 53, 1), 'hex')::uuid"""
 COLUMN = f"""{TREE}, col AS (
     SELECT depth, attrelid, attnum, attname, attidentity, atttypid, atttypmod, attcollation,
-           attstorage, d.oid AS default_id, pg_get_expr(adbin, adrelid) AS value
-    FROM tree JOIN pg_attribute ON attrelid = tree.oid AND attname = $2
+           attstorage, to_jsonb(a) ->> 'attcompression' AS compression,
+           d.oid AS default_id, pg_get_expr(adbin, adrelid) AS value
+    FROM tree JOIN pg_attribute a ON attrelid = tree.oid AND attname = $2
     LEFT JOIN pg_attrdef d ON (adrelid, adnum) = (attrelid, attnum))"""
 TYPE = f"""{COLUMN}
     SELECT format_type(atttypid, atttypmod) || CASE WHEN attcollation = typcollation THEN ''
@@ -25,6 +26,13 @@ DEFAULTS = f"""{COLUMN}
     FROM col WHERE depth = 0 AND value IS NOT NULL
                 OR value IS DISTINCT FROM (SELECT value FROM col WHERE depth = 0)
     ORDER BY depth"""
+STORAGE = f"""{COLUMN}
+    SELECT format('ALTER TABLE IF EXISTS ONLY %s ALTER %I SET %s', attrelid::regclass, attname, how)
+    FROM col JOIN pg_type t ON t.oid = atttypid, unnest(ARRAY[
+        'STORAGE ' || CASE nullif(attstorage, typstorage) WHEN 'p' THEN 'PLAIN' WHEN 'm' THEN 'MAIN'
+                           WHEN 'e' THEN 'EXTERNAL' WHEN 'x' THEN 'EXTENDED' END,
+        'COMPRESSION ' || CASE compression WHEN 'p' THEN 'pglz' WHEN 'l' THEN 'lz4' END]) AS how
+    WHERE how IS NOT NULL"""
 SEQUENCE = f"""{COLUMN}
     SELECT 'pg_class'::regclass::oid, seqrelid, seqrelid::regclass::text, attidentity::text,
            objid = seqrelid,
@@ -64,10 +72,16 @@ def full_type(session: Session, table: Table, column: Column) -> str:
     return str(declared)
 
 
+def storage(session: Session, table: Table, column: Column) -> list[str]:
+    """The statements that set what even a change to the same type resets."""
+    with search_path(session, ""):
+        return [each for (each,) in session.execute(STORAGE, [*names([table]), column.name])]
+
+
 def strip(session: Session, table: Table, column: Column) -> Former:
     """The former's `definition` is the statements that give it all back."""
     arguments, alter = [*names([table]), column.name], f"ALTER TABLE {table.sql} ALTER {column.sql}"
-    restore, counter = [], 0
+    restore, counter = storage(session, table, column), 0
     with search_path(session, ""):
         defaults = [statement for (statement,) in session.execute(DEFAULTS, arguments)]
         for catalogue, oid, name, identity, owned, options in session.execute(

@@ -27,7 +27,8 @@ OWNER_OF_DEPENDENCY = """
                       AND oid = objid AND (tgparentid <> 0 OR tgisinternal))
     ORDER BY 2"""
 # ALTER TABLE sees to indexes, constraints and statistics by itself. An index on an expression is
-# still taken out where its definition is all of it, so that a revert can give its casts back.
+# still taken out where its definition is all of it, so that a revert can give its casts back. One
+# that has lost its cast is on a plain column, so $3 has its name or its definition.
 ON_COLUMNS = f"""{TREE}, found AS (
         SELECT classid, objid FROM tree JOIN pg_attribute ON attrelid = tree.oid
         JOIN pg_depend ON refclassid = 'pg_class'::regclass
@@ -36,17 +37,20 @@ ON_COLUMNS = f"""{TREE}, found AS (
           AND (classid::regclass::text IN ('pg_rewrite', 'pg_trigger', 'pg_policy', 'pg_proc')
                OR classid = 'pg_class'::regclass AND objid IN (
                    SELECT indexrelid FROM pg_index JOIN pg_class i ON i.oid = indexrelid
-                   WHERE indexprs IS NOT NULL AND relkind = 'i' AND reltablespace = 0
+                   WHERE indrelid = tree.oid AND relkind = 'i' AND reltablespace = 0
+                     AND (indexprs IS NOT NULL OR $3::text[]
+                          && ARRAY[indexrelid::regclass::text, pg_get_indexdef(indexrelid)])
                      AND NOT (relispartition OR indisclustered OR indisexclusion)
                      AND NOT EXISTS (SELECT FROM pg_attribute a
                                      WHERE a.attrelid = i.oid AND a.attstattarget >= 0))))
     {OWNER_OF_DEPENDENCY}"""
-# Through the parts of the object too, such as a view's row type.
+# Through the parts of the object too, such as a view's row type. A TOAST table sees to itself.
 ON_OBJECT = f"""
     WITH RECURSIVE part (class, id) AS (
         SELECT $1::oid, $2::oid
         UNION SELECT classid, objid FROM part
-        JOIN pg_depend ON (refclassid, refobjid) = (class, id) AND deptype = 'i'),
+        JOIN pg_depend ON (refclassid, refobjid) = (class, id) AND deptype = 'i'
+        WHERE (pg_identify_object(classid, objid, 0)).type <> 'toast table'),
     found AS (SELECT classid, objid FROM part
               JOIN pg_depend ON (refclassid, refobjid) = (class, id) AND deptype IN ('n', 'a'))
     {OWNER_OF_DEPENDENCY}"""
@@ -79,8 +83,8 @@ DEFINITIONS = {
 }
 GRANTEE = "CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END"
 OPTION = "CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END"
-# Owner, grants, comments and a view's defaults. Default privileges apply to what is made again, so
-# whoever they name is revoked first.
+# Owner, grants, comments, and what else a definition leaves out. Default privileges apply to what
+# is made again, so whoever they name is revoked first.
 TRIMMINGS = f"""
     WITH it AS (SELECT * FROM pg_identify_object($1, $2, 0)),
     owned (owner, acl, kind, noun) AS (
@@ -111,6 +115,15 @@ TRIMMINGS = f"""
                                       pg_get_expr(adbin, adrelid))
         FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
         WHERE type = 'view' AND adrelid = $2
+        UNION ALL SELECT 7, 0, format('ALTER TABLE %s %s RULE %I', ev_class::regclass,
+                                      CASE ev_enabled WHEN 'D' THEN 'DISABLE' WHEN 'A'
+                                      THEN 'ENABLE ALWAYS' ELSE 'ENABLE REPLICA' END, rulename)
+        FROM pg_rewrite WHERE type = 'rule' AND oid = $2 AND ev_enabled <> 'O'
+        UNION ALL SELECT 8, 0, format('ALTER TABLE %s CLUSTER ON %s', indrelid::regclass, name)
+        FROM pg_index WHERE type = 'index' AND indexrelid = $2 AND indisclustered
+        UNION ALL SELECT 9, attnum, format('ALTER %s %s ALTER %I SET STATISTICS %s', type, identity,
+                                           attname, attstattarget)
+        FROM pg_attribute WHERE type = 'materialized view' AND attrelid = $2 AND attstattarget > 0
     ) AS statements (step, place, statement) ORDER BY step, place"""
 
 
@@ -138,7 +151,9 @@ def describe(session: Session, address: Address) -> Dependent:
     return Dependent(kind, identity, address[1], definition, trimmings(session, address))
 
 
-def dependents(session: Session, columns: Mapping[Table, Collection[Column]]) -> list[Dependent]:
+def dependents(
+    session: Session, columns: Mapping[Table, Collection[Column]], indexes: Collection[str] = ()
+) -> list[Dependent]:
     """In an order in which they can be created. Their definitions qualify every name."""
     seen: set[Address] = set()
     found: list[Dependent] = []
@@ -153,7 +168,7 @@ def dependents(session: Session, columns: Mapping[Table, Collection[Column]]) ->
 
     with search_path(session, ""):
         for table, changing in columns.items():
-            arguments = [*names([table]), [column.name for column in changing]]
+            arguments = [*names([table]), [column.name for column in changing], list(indexes)]
             for address in session.execute(ON_COLUMNS, arguments).fetchall():
                 visit(address)
     return found[::-1]

@@ -13,6 +13,8 @@ from migrator.stores.postgres.rewrite import TARGETS, load_targets
 # The server holds the arrays once for each partition, at about 40 bytes for each ID.
 MAX_IDS_IN_ARRAYS = 8_000_000
 MAX_SPREAD = 3
+# A passing column, for the place that a row had when its new values were worked out.
+PIN = "uuid_recovery_place"
 GAP = "00000000-0000-0000-0000-000000000000"
 CANONICAL = re.compile(r"[0-9a-f-]{36}").fullmatch
 FUNCTIONS = f"""
@@ -24,8 +26,8 @@ FUNCTIONS = f"""
 
 
 class Lookups:
-    def __init__(self, session: Session, targets: Targets) -> None:
-        self.session, self.targets = session, targets
+    def __init__(self, session: Session, targets: Targets, pinned: Collection[Table]) -> None:
+        self.session, self.targets, self.pinned = session, targets, pinned
         self._loaded: set[str] = set()
         # For each mapping, an expression of the old value, `$1`.
         self._arrays: dict[str, str] = {}
@@ -63,7 +65,8 @@ class Lookups:
                 AS 'BEGIN RETURN (SELECT xolo_new FROM {staging} WHERE xolo_row = $1); END'"""
         )
         # The expression is read again for each partition, under that one's name.
-        return f"{function}({table.locator.replace(f'{table.sql}.', '')})"
+        locator = table.locator.replace(f"{table.sql}.", "")
+        return f"{function}({locator.replace('ctid', PIN) if table in self.pinned else locator})"
 
     def conditional(self, link: Link) -> str:
         """Worked out now, while everything that the condition reads is as it was."""

@@ -4,6 +4,7 @@ The server then writes each row once, in its stored order, and builds each index
 table keeps its identity, and so its columns' order, grants, comments and partitions.
 """
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 
@@ -14,7 +15,7 @@ from migrator.stores.change import Change
 from migrator.stores.postgres import columns
 from migrator.stores.postgres.catalog import TREE, Session, names
 from migrator.stores.postgres.dependents import dependents, without
-from migrator.stores.postgres.lookups import Lookups
+from migrator.stores.postgres.lookups import PIN, Lookups
 from migrator.stores.shapes import Former, Reshaped, Retype
 
 PUBLICATIONS = f"""{TREE} SELECT DISTINCT pubname FROM tree JOIN pg_publication_tables
@@ -27,6 +28,15 @@ INDEXES = f"""{TREE}
            ARRAY(SELECT format('ALTER %s SET STATISTICS %s', attnum, attstattarget)
                  FROM pg_attribute WHERE attrelid = indexrelid AND attstattarget >= 0)
     FROM tree JOIN pg_index ON indrelid = tree.oid JOIN pg_class c ON c.oid = indexrelid"""
+# What else it forgets.
+DETAILS = f"""{TREE}
+    SELECT format('ALTER STATISTICS %s.%I SET STATISTICS %s', stxnamespace::regnamespace, stxname,
+                  stxstattarget)
+    FROM tree JOIN pg_statistic_ext ON stxrelid = tree.oid WHERE stxstattarget >= 0
+    UNION ALL SELECT format('COMMENT ON CONSTRAINT %I ON %s IS %L', conname, conrelid::regclass,
+                            description)
+    FROM tree JOIN pg_constraint c ON conrelid = tree.oid AND depth > 0
+    JOIN pg_description ON objoid = c.oid AND classoid = 'pg_constraint'::regclass"""
 
 
 def keeps_its_types(change: Change) -> bool:
@@ -37,12 +47,34 @@ def publications(session: Session, table: Table) -> list[str]:
     return [name for (name,) in session.execute(PUBLICATIONS, names([table]))]
 
 
+def overlapping(session: Session, changes: Collection[Change]) -> list[Table]:
+    """Those that share rows with another, as a table and its heir do. Parents come first."""
+    query = f"{TREE} SELECT oid FROM tree"
+    trees = {each.table: set(session.execute(query, names([each.table]))) for each in changes}
+    uses = Counter(oid for tree in trees.values() for oid in tree)
+    found = [table for table, tree in trees.items() if any(uses[oid] > 1 for oid in tree)]
+    return sorted(found, key=lambda table: -len(trees[table]))
+
+
+@contextmanager
+def pinning(session: Session, tables: list[Table]) -> Iterator[None]:
+    """Rewriting one of these moves the other's rows, which would then get each other's values."""
+    for table in tables:
+        session.execute(f"ALTER TABLE {table.sql} ADD IF NOT EXISTS {PIN} tid")
+        session.execute(f"UPDATE {table.sql} SET {PIN} = ctid WHERE {PIN} IS NULL")
+    yield
+    for table in tables:
+        session.execute(f"ALTER TABLE {table.sql} DROP IF EXISTS {PIN}")
+
+
 def to_alter(session: Session, changes: Collection[Change]) -> list[Change]:
     """The others are updated, which subscribers and generated columns can follow."""
+    pinned = overlapping(session, changes)
     return [
         each
         for each in changes
         if not keeps_its_types(each)
+        or each.table in pinned
         or not (
             any(column.generated for column in each.table.columns.values())
             or publications(session, each.table)
@@ -95,6 +127,10 @@ class Alteration:
     def run(self, reshaped: Reshaped) -> None:
         session, table, change = self.session, self.table, self.change
         alter, clauses, afterwards = f"ALTER TABLE {table.sql}", [*self.clauses], []
+        for column in touched(change):
+            retype, restore = change.retypes.get(column), change.restores.get(column)
+            if not (retype and retype.form) and (restore or column).kind == column.kind:
+                afterwards += columns.storage(session, table, column)
         for column, retype in change.retypes.items():
             if retype.form:
                 former = columns.strip(session, table, column)
@@ -107,7 +143,8 @@ class Alteration:
                 former = self._as_it_stays(column)
             if retype.keep_old:
                 kept = ident(retype.keep_old)
-                session.execute(f"{alter} ADD {kept} {former.type}")
+                # Adding it as a domain would rewrite the table, and move the rows that are staged.
+                session.execute(f"{alter} ADD {kept} text")
                 clauses.append(f"ALTER {kept} TYPE {former.type} USING {column.sql}")
                 afterwards.append(f"CREATE INDEX ON {table.sql} ({kept})")
             place = f"{table.name}.{column.name}"
@@ -137,6 +174,7 @@ class Alteration:
 @contextmanager
 def keeping_index_details(session: Session, table: Table) -> Iterator[None]:
     before = {row[:2]: row[3:] for row in session.execute(INDEXES, names([table]))}
+    details = [statement for (statement,) in session.execute(DETAILS, names([table]))]
     yield
     renamed = []
     for number, row in enumerate(session.execute(INDEXES, names([table])).fetchall()):
@@ -150,7 +188,7 @@ def keeping_index_details(session: Session, table: Table) -> Iterator[None]:
             passing = f"uuid_recovery_index_{number}"
             session.execute(f"ALTER INDEX {index} RENAME TO {passing}")
             renamed.append(f"ALTER INDEX {index.removesuffix(new_name)}{passing} RENAME TO {name}")
-    for statement in renamed:
+    for statement in renamed + details:
         session.execute(statement)
 
 
@@ -159,13 +197,13 @@ def alter(
 ) -> Reshaped:
     reshaped = Reshaped()
     changing = {each.table: touched(each.change) for each in alterations}
-    before = dependents(session, changing)
+    before = dependents(session, changing, originals.keys())
     with without(session, before, originals):
         for each in alterations:
             each.run(reshaped)
     # A cast that the new type makes needless vanishes from a definition, and a revert needs it.
     found = {(each.kind, each.identity): each.definition for each in before}
-    for after in dependents(session, changing):
+    for after in dependents(session, changing, [each.identity for each in before]):
         if (original := found.get((after.kind, after.identity))) and original != after.definition:
             reshaped.originals[after.definition] = original
     return reshaped

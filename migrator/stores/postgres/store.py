@@ -200,7 +200,8 @@ class PostgresStore(Store):
         return [line for each in changes for line in rehearsal.rehearse(self.session, each, arrays)]
 
     def casualties(self, changes: Collection[Change]) -> tuple[list[str], list[str]]:
-        return survival.casualties(self.session, reshape.to_alter(self.session, changes))
+        issues, notices = survival.casualties(self.session, reshape.to_alter(self.session, changes))
+        return issues, [*notices, *survival.suspect_casts(self.session, changes)]
 
     def lock(self, tables: Collection[Table]) -> None:
         self.run(f"LOCK {', '.join(*catalog.names(tables))} IN ACCESS EXCLUSIVE MODE")
@@ -245,10 +246,13 @@ class PostgresStore(Store):
     ) -> Reshaped:
         altered = reshape.to_alter(self.session, changes)
         updated = [each for each in changes if each not in altered]
-        lookups = Lookups(self.session, targets)
+        lookups = Lookups(
+            self.session, targets, pinned := reshape.overlapping(self.session, altered)
+        )
         # Every value is worked out first, because a link's condition may read another table.
         alterations = [reshape.Alteration(self.session, each, lookups) for each in altered]
         for change in updated:
             lookups.load(change.links)
             self.rewrite(change, self.count(change.table))
-        return reshape.alter(self.session, alterations, originals)
+        with reshape.pinning(self.session, pinned):
+            return reshape.alter(self.session, alterations, originals)

@@ -20,7 +20,7 @@ from migrator.stores.postgres.catalog import (
 )
 from migrator.stores.postgres.dependents import Dependent, dependents
 from migrator.stores.postgres.reshape import new_type, publications, touched
-from migrator.stores.suspects import calculates_with, declares, mentions
+from migrator.stores.suspects import calculates_with, casts_from_json, declares, mentions
 
 # A stand-in has no primary key to group by, and no system columns.
 STAND_IN_ERRORS = {"42803", "42703"}
@@ -153,6 +153,14 @@ def suspect_functions(session: Session, changes: Collection[Change]) -> Iterator
         ]
         if places:
             yield oid, f"function: {name}: it seems to expect the old type of {', '.join(places)}"
+
+
+def suspect_casts(session: Session, changes: Collection[Change]) -> Iterator[str]:
+    if documents := {each.table: list(each.integer_keys) for each in changes if each.integer_keys}:
+        objects = {(of.kind, of.identity): of.definition for of in dependents(session, documents)}
+        objects |= {("function", name): sql for _, name, sql, _ in session.execute(FUNCTIONS)}
+        for (kind, name), sql in objects.items():
+            yield from casts_from_json(kind, name, sql, changes)
 
 
 def casualties(session: Session, changes: Collection[Change]) -> tuple[list[str], list[str]]:

@@ -19,6 +19,7 @@ AFTER_THE_TYPE = {
     "CONSTRAINT", "PRIMARY", "NOT", "NULL", "UNIQUE", "CHECK", "DEFAULT", "COLLATE", "REFERENCES",
     "GENERATED", "AS",
 }  # fmt: skip
+KEY_OPTIONS = {"ASC", "ON", "CONFLICT", "ROLLBACK", "ABORT", "FAIL", "IGNORE", "REPLACE"}
 MILLISECONDS = "CAST((julianday('now') - 2440587.5) * 86400000 + 0.5 AS integer)"
 VARIANT = "substr('89ab', 1 + (random() & 3), 1)"
 
@@ -52,6 +53,16 @@ def pieces(sql: str, start: int = 0, end: int | None = None) -> list[Piece]:
     return found
 
 
+def strictly_quoted(sql: str) -> str:
+    """SQLite takes a misspelt name in double quotes for a string, but not one in backticks."""
+
+    def requote(token: re.Match[str]) -> str:
+        name = Piece(token[0], *token.span()).name.replace("`", "``")
+        return f"`{name}`" if len(token[0]) > 1 and token[0][0] == '"' else token[0]
+
+    return TOKEN.sub(requote, sql)
+
+
 def columns_of(sql: str) -> list[list[Piece]]:
     body = next(piece for piece in pieces(sql) if piece.text.startswith("("))
     items: list[list[Piece]] = [[]]
@@ -74,14 +85,18 @@ def spliced(sql: str, span: slice, text: str) -> str:
     return sql[: span.start] + text + sql[span.stop :]
 
 
-def without_default(column: str) -> str:
+def default_span(column: str) -> slice:
     found = pieces(column)
     for at, piece in enumerate(found[1:], 1):
         # A foreign key's action may be SET DEFAULT.
         if piece.word == "DEFAULT" and found[at - 1].word != "SET":
             last = found[at + 2] if found[at + 1].text in ("+", "-") else found[at + 1]
-            return spliced(column, slice(found[at - 1].end, last.end), "")
-    return column
+            return slice(found[at - 1].end, last.end)
+    return slice(0, 0)
+
+
+def without_default(column: str) -> str:
+    return spliced(column, default_span(column), "")
 
 
 def with_type(column: str, declared: str) -> str:
@@ -99,6 +114,21 @@ def without_autoincrement(sql: str) -> str:
         if token[0].upper() == "AUTOINCREMENT":
             return sql[: token.start()].rstrip(" ") + sql[token.end() :]
     return sql
+
+
+def with_autoincrement(sql: str) -> str:
+    """After a column's PRIMARY KEY, or within the parentheses of the table's."""
+    body = next(piece for piece in pieces(sql) if piece.text.startswith("("))
+    found = pieces(sql, body.start + 1, body.end - 1)
+    at = [piece.word for piece in found].index("PRIMARY") + 1
+    end = found[at].end
+    for piece in found[at + 1 :]:
+        if piece.text.startswith("("):
+            end = piece.end - 1
+        if piece.word not in KEY_OPTIONS:
+            break
+        end = piece.end
+    return spliced(sql, slice(end, end), " AUTOINCREMENT")
 
 
 def uuid_default(form: Form, version: int) -> str:
@@ -136,13 +166,22 @@ def retyped(sql: str, column: Column, retype: Retype) -> str:
 
 
 def restored(sql: str, column: Column, former: Former) -> str:
+    """For a table that has changed since. The former's `definition` is it before and after."""
     if former.keep_old:
         for previous, item in pairwise(columns_of(sql)):
             if item[0].name == former.keep_old:
                 sql = spliced(sql, slice(previous[-1].end, item[-1].end), "")
     span = column_span(sql, column.name)
-    [text] = former.definition or [with_type(without_default(sql[span]), former.type)]
-    return spliced(sql, span, text)
+    if not former.definition:
+        return spliced(sql, span, with_type(without_default(sql[span]), former.type))
+    before, after = former.definition
+    text, converted = (each[column_span(each, column.name)] for each in (before, after))
+    # Such as its foreign key, if the other table has been renamed.
+    if sql[span] != converted:
+        text = with_type(without_default(sql[span]), former.type + text[default_span(text)])
+    sql = spliced(sql, span, text)
+    counted, counts = (without_autoincrement(each) != each for each in (before, sql))
+    return with_autoincrement(sql) if counted and not counts else sql
 
 
 def redefined(sql: str, change: Change) -> str:

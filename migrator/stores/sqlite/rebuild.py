@@ -67,11 +67,12 @@ class Rebuild:
         [(_, before)], indexes = self._schema("table"), dict(self._schema("index"))
         counters = self._own_rows("sqlite_sequence", "name")
         statistics = self._own_rows("sqlite_stat1", "tbl")
+        after = originals.get(before) or definition.redefined(before, change)
         for column, retype in change.retypes.items():
             reshaped.formers[f"{table.name}.{column.name}"] = Former(
                 column.type,
                 column.kind,
-                definition=(before[definition.column_span(before, column.name)],),
+                definition=(before, after),
                 counter=max((0, *(seq for _, _, seq in counters if not column.holds_text))),
                 keep_old=retype.keep_old,
             )
@@ -83,7 +84,7 @@ class Rebuild:
                 indexes.pop(index_name(table.name, former.keep_old), None)
 
         execute(f"DROP TABLE {table.sql}")
-        execute(originals.get(before) or definition.redefined(before, change))
+        execute(after)
         reshaped.originals[self._schema("table")[0][1]] = before
         # The counter stays with a table that no longer counts, for the day of a revert.
         handed_out = [former.counter for former in change.restores.values()]
@@ -92,6 +93,9 @@ class Rebuild:
             execute(statement, [rowid, name, max((seq, *handed_out))])
         self._fill()
         if not counters and self._own_rows("sqlite_sequence", "name"):
+            # VACUUM, or a dump, loses the counter where no table counts any more.
+            statement = "UPDATE sqlite_sequence SET seq = max(seq, ?) WHERE name = ?"
+            execute(statement, [max((0, *handed_out)), table.name])
             execute("DELETE FROM sqlite_sequence WHERE name = ? AND seq = 0", [table.name])
         for index in indexes.values():
             execute(index)

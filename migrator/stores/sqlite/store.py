@@ -12,7 +12,7 @@ from migrator.stores.base import PAGE_ROWS, Row, Store, Targets, triples
 from migrator.stores.catalog import Catalog, ForeignKey, Table, ident
 from migrator.stores.change import Change
 from migrator.stores.shapes import Reshaped
-from migrator.stores.sqlite import catalog, rebuild, rehearsal, rewrite, survival
+from migrator.stores.sqlite import catalog, definition, rebuild, rehearsal, rewrite, survival
 from tenancy.errors import Cancelled
 
 BUSY_TIMEOUT_MS = 5000
@@ -131,7 +131,7 @@ class SqliteStore(Store):
 
     def problem_with(self, query: str) -> str:
         try:
-            self.rows(f"EXPLAIN {query}")
+            self.rows(f"EXPLAIN {definition.strictly_quoted(query)}")
         except sqlite3.Error as error:
             if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) != sqlite3.SQLITE_ERROR:
                 raise

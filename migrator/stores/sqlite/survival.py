@@ -5,16 +5,19 @@ from collections.abc import Collection
 from sqlite3 import Connection
 
 from migrator.stores.change import Change
-from migrator.stores.suspects import calculates_with, mentions
+from migrator.stores.suspects import calculates_with, casts_from_json, mentions, takes_for_a_number
 
 EXTERNAL_CONTENT = re.compile(r"\bcontent\s*=\s*[\"'`\[]?([^\"'`\],)]+)", re.IGNORECASE)
 
 
 def casualties(connection: Connection, changes: Collection[Change]) -> tuple[list[str], list[str]]:
-    issues, notices = set(), set()
+    issues: set[str] = set()
+    notices: set[str] = set()
     objects = connection.execute(
         "SELECT type, name, sql FROM sqlite_master WHERE sql IS NOT NULL"
     ).fetchall()
+    for kind, name, sql in objects:
+        notices.update(casts_from_json(kind, name, sql, changes))
     for change in changes:
         table = change.table.name
         for column, retype in change.retypes.items():
@@ -33,5 +36,5 @@ def casualties(connection: Connection, changes: Collection[Change]) -> tuple[lis
                     calculates_with(sql, column.name)
                     or (is_rowid and any(mentions(sql, w) for w in ("rowid", "last_insert_rowid")))
                 ) and (kind != "table" or name == table):  # fmt: skip
-                    notices.add(f"{kind}: {name}: it seems to take {place} for a number; review it")
+                    notices.add(takes_for_a_number(kind, name, place))
     return sorted(issues), sorted(notices)
