@@ -11,7 +11,7 @@ def on_records(*verbs: str) -> str:
 
 class BeneficiosConfig(AppConfig):
     name = "beneficios"
-    verbose_name = "Benefits"
+    verbose_name = _("Benefits")
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:

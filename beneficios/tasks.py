@@ -9,7 +9,7 @@ from celery.exceptions import Reject
 from django.db import Error as DatabaseError
 from django.db import connection
 
-from beneficios.audit import batches, broker, delivery, ledger
+from beneficios.audit import batches, broker, delivery, ledger, traffic
 from beneficios.audit.losses import log_remainder
 from beneficios.conf import conf
 
@@ -38,6 +38,7 @@ def tend_audit() -> None:
     try:
         delivery.courier.deliver(DELIVER_SECONDS)
         delivery.give_up()
+        traffic.forget_old()
         if not (_reclaim() or _backlog()):
             ledger.write_off_missing()
     except DatabaseError as error:

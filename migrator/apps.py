@@ -8,7 +8,7 @@ from tenancy.scopes import SCOPES, Scope
 
 class MigratorConfig(AppConfig):
     name = "migrator"
-    verbose_name = "UUID conversion"
+    verbose_name = _("UUID conversion")
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:

@@ -1,5 +1,6 @@
 import msgspec
 from django.db import models
+from django.utils.translation import gettext_lazy as _
 
 from migrator.core import plan as plans
 from migrator.core.findings import Report
@@ -17,6 +18,8 @@ class Plan(models.Model):
         APPLIED = "applied"
         REVERTED = "reverted"
 
+    named_by_a_phrase = True
+
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="uuid_plans")
     state = models.CharField(max_length=8, choices=State, default=State.DRAFT)
     # JSON, but as text: a JSON column would refuse the NUL that a stored value may hold.
@@ -28,9 +31,11 @@ class Plan(models.Model):
     # The digest of what its checkpoint holds for a revert, which the tenant could edit.
     seal = models.CharField(max_length=64, blank=True)
     job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="+")
-    updated_at = models.DateTimeField("updated", auto_now=True)
+    updated_at = models.DateTimeField(_("updated"), auto_now=True)
 
     class Meta:
+        verbose_name = _("plan")
+        verbose_name_plural = _("plans")
         ordering = ["-id"]
         default_permissions = ("add", "change", "view")
         permissions = [("apply_plan", "Can apply a plan")]

@@ -15,4 +15,4 @@ class XoloConfig(AppConfig):
 
 class ConsoleConfig(SimpleAdminConfig):
     default = False
-    default_site = "unfold.sites.UnfoldAdminSite"
+    default_site = "xolo.site.ConsoleSite"

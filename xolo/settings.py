@@ -94,6 +94,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
+    "xolo.language.console_language",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
@@ -135,15 +136,22 @@ AXES_CLIENT_IP_CALLABLE = "xolo.login.client_address"
 AXES_LOCKOUT_CALLABLE = "xolo.login.locked_out"
 LOGIN_REDIRECT_URL = "/admin/"
 TIME_ZONE = "UTC"
+LANGUAGE_CODE = "en"
+LANGUAGES = [("en", "English"), ("es", "Español")]
+LANGUAGE_COOKIE_AGE = 365 * 24 * 3600
+FORMAT_MODULE_PATH = "xolo.formats"
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
 UNFOLD = {
     "SITE_TITLE": "Xolo",
     "SITE_HEADER": "Xolo",
     "SITE_URL": None,
-    "SITE_SYMBOL": "database",
     "LOGIN": {"form": "xolo.login.LoginForm"},
-    "DASHBOARD_CALLBACK": "xolo.console.dashboard",
+    "SITE_ICON": f"{STATIC_URL}xolo/icon.svg",
+    "SITE_FAVICONS": [
+        {"rel": "icon", "type": "image/svg+xml", "href": f"{STATIC_URL}xolo/icon.svg"}
+    ],
+    "STYLES": [f"{STATIC_URL}xolo/frame.css"],
 }
 REST_FRAMEWORK = {"DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema"}
 SPECTACULAR_SETTINGS = {

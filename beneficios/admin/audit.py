@@ -1,17 +1,19 @@
 from datetime import datetime, timedelta
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from django import forms
 from django.db.models import QuerySet
 from django.http import HttpRequest, StreamingHttpResponse
 from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
 
 from beneficios import programs
 from beneficios.admin.base import ReadingPage, TenantPage
 from beneficios.admin.files import download
 from beneficios.audit import ledger, reading
+from beneficios.charts import Chart, chart
 from beneficios.models import Decision, PendingBatch, Program
 from beneficios.rules import money
 from beneficios.sheets.exporting import csv_chunks
@@ -21,63 +23,42 @@ ROWS_SHOWN = 50
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 # The label, a bar's length, and how many bars.
 PERIODS = {
-    "day": ("Last 24 hours", HOUR, 24),
-    "week": ("Last 7 days", 6 * HOUR, 28),
-    "month": ("Last 30 days", DAY, 30),
-    "year": ("Last 52 weeks", 7 * DAY, 52),
+    "day": (_("Last 24 hours"), HOUR, 24),
+    "week": (_("Last 7 days"), 6 * HOUR, 28),
+    "month": (_("Last 30 days"), DAY, 30),
+    "year": (_("Last 52 weeks"), 7 * DAY, 52),
 }
 
 
 class SearchForm(forms.Form):
-    transaction = forms.CharField(required=False, help_text="Its whole ID. Found at any date.")
+    transaction = forms.CharField(
+        label=_("Transaction"), required=False, help_text=_("Its whole ID. Found at any date.")
+    )
     period = forms.ChoiceField(
-        choices=[(name, label) for name, (label, _, _) in PERIODS.items()], required=False
+        label=_("Period"),
+        choices=[(name, label) for name, (label, *_bars) in PERIODS.items()],
+        required=False,
     )
     page = forms.IntegerField(
         min_value=1, max_value=10**6, required=False, widget=forms.HiddenInput
     )
 
 
-class Bar(NamedTuple):
-    start: datetime
-    text: str
-    percent: int
-
-
-class Chart(NamedTuple):
-    title: str
-    total: str
-    peak: str
-    bars: list[Bar]
-
-
 def edges_of(period: str) -> list[datetime]:
-    _, length, count = PERIODS[period]
+    length, count = PERIODS[period][1:]
     midnight = timezone.now().replace(hour=0, minute=0, second=0, microsecond=0)
     last = midnight + (timezone.now() - midnight) // length * length
     return [last + length * step for step in range(1 - count, 2)]
 
 
-def chart(title: str, starts: list[datetime], values: list[int], decimals: int) -> Chart:
-    def text(value: int) -> str:
-        whole, point, fraction = money.to_text(value, decimals).partition(".")
-        return f"{int(whole):,}{point}{fraction}"
-
-    peak = max(values)
-    # Rounded up, so that a single payment still shows.
-    bars = [
-        Bar(start, text(value), -(-100 * value // (peak or 1)))
-        for start, value in zip(starts, values, strict=True)
-    ]
-    return Chart(title, text(sum(values)), text(peak), bars)
-
-
 def charts(found: QuerySet[Decision], edges: list[datetime]) -> list[Chart]:
     volumes, starts = reading.volumes(found, edges), edges[:-1]
-    made = [chart("Decisions", starts, [each.decisions for each in volumes], 0)]
+    made = [chart(str(_("Decisions")), starts, [each.decisions for each in volumes], 0)]
     for currency in sorted({currency for each in volumes for currency in each.savings}):
         savings = [each.savings.get(currency, 0) for each in volumes]
-        made.append(chart(f"Savings quoted, {currency}", starts, savings, money.DECIMALS[currency]))
+        made.append(
+            chart(_("Savings quoted, %s") % currency, starts, savings, money.DECIMALS[currency])
+        )
     return made
 
 
@@ -92,7 +73,7 @@ def row_of(decision: Decision) -> dict[str, Any]:
 
 
 class Audit(ReadingPage):
-    name, label, permission = "audit", "Audit", "beneficios.view_audit"
+    name, label, permission = "audit", _("Audit"), "beneficios.view_audit"
     form_class = SearchForm
     template_name = "beneficios/audit.html"
 
@@ -132,20 +113,20 @@ class Audit(ReadingPage):
 
 class RetentionForm(forms.Form):
     days = forms.IntegerField(
-        label="Days to keep",
+        label=_("Days to keep"),
         min_value=1,
         max_value=programs.LONGEST_RETENTION_DAYS,
         required=False,
-        help_text="Empty to keep every row.",
+        help_text=_("Empty to keep every row."),
     )
 
 
 class Retention(TenantPage):
-    name, label, permission = "retention", "Audit retention", "beneficios.change_audit"
-    explanation = (
+    name, label, permission = "retention", _("Audit retention"), "beneficios.change_audit"
+    explanation = _(
         "Older audit rows are deleted from the tenant's database, and cannot be recovered."
     )
-    submit, danger = "Save", True
+    submit, danger = _("Save"), True
     form_class = RetentionForm
 
     @classmethod

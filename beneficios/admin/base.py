@@ -5,11 +5,14 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
+from django.utils.translation import gettext_lazy as _
 
 from beneficios import editors
 from beneficios.models import TenantBenefits
+from beneficios.sheets import cells
 from tenancy.admin.base import Action, Button, ConsoleAdmin
 from tenancy.models import Tenant
+from tenancy.wording import words_in
 
 BY_TENANT = "tenant__id__exact"
 
@@ -21,6 +24,11 @@ def home_of(tenant: Tenant) -> TenantBenefits:
 
 def tenant_url(tenant_id: object, page: str = "change") -> str:
     return reverse(f"admin:beneficios_tenantbenefits_{page}", args=[tenant_id])
+
+
+def shown_value(name: str, value: Any) -> str:
+    is_ours = isinstance(value, bool) or name in ("kind", "period", "weekdays")
+    return words_in(cells.write(value)) if is_ours else cells.write(value)
 
 
 class TenantPage(Action):
@@ -70,8 +78,10 @@ class OfOneTenantAdmin(ScopedAdmin):
         tenants: Any = admin.site.get_model_admin(TenantBenefits)
         if not (tenant := tenants.get_object(request, request.GET.get(BY_TENANT, "0"))):
             can_add = self.adding and request.user.has_perm(self.adding.permission)
-            choose = [Button("Choose a tenant to add to", tenants.url("changelist"))]
+            choose = [Button(_("Choose a tenant to add to"), tenants.url("changelist"))]
             return super().changelist_view(request, {"buttons": choose if can_add else []})
         buttons = tenants.buttons(request, [self.adding] if self.adding else [], tenant)
-        buttons.append(Button(f"Benefits of {tenant}", tenant_url(tenant.pk)))
+        buttons.append(
+            Button(_("Benefits of %(tenant)s") % {"tenant": tenant}, tenant_url(tenant.pk))
+        )
         return super().changelist_view(request, {"buttons": buttons})

@@ -8,6 +8,7 @@ from typing import Any
 from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.utils.http import content_disposition_header
+from django.utils.translation import gettext_lazy as _
 
 from beneficios.admin.base import ReadingPage, TenantPage
 from beneficios.admin.history import shown
@@ -22,25 +23,29 @@ from beneficios.sheets.notation import Notation
 LARGEST_KEPT = 2_400_000
 PROBLEMS_SHOWN = 200
 EXPORTS = {
-    "xlsx": "Excel workbook, with everything",
-    "json": "JSON, with everything",
-    "csv benefits": "CSV of the benefits",
-    "csv branches": "CSV of the branches",
-    "csv customer_types": "CSV of the customer types",
+    "xlsx": _("Excel workbook, with everything"),
+    "json": _("JSON, with everything"),
+    "csv benefits": _("CSV of the benefits"),
+    "csv branches": _("CSV of the branches"),
+    "csv customer_types": _("CSV of the customer types"),
 }
 
 
 class ImportForm(forms.Form):
-    file = forms.FileField(required=False, help_text="JSON, CSV or XLSX. An export is a template.")
+    file = forms.FileField(
+        label=_("File"), required=False, help_text=_("JSON, CSV or XLSX. An export is a template.")
+    )
     replace = forms.BooleanField(
-        label="Deactivate the benefits that the file does not list", required=False
+        label=_("Deactivate the benefits that the file does not list"), required=False
     )
     decimal_mark = forms.ChoiceField(
-        choices=[("", "As the file shows"), ("comma", "1.234,50"), ("point", "1,234.50")],
+        label=_("Decimal mark"),
+        choices=[("", _("As the file shows")), ("comma", "1.234,50"), ("point", "1,234.50")],
         required=False,
     )
     date_order = forms.ChoiceField(
-        choices=[("", "As the file shows"), ("day-first", "31/03"), ("month-first", "03/31")],
+        label=_("Date order"),
+        choices=[("", _("As the file shows")), ("day-first", "31/03"), ("month-first", "03/31")],
         required=False,
     )
 
@@ -48,8 +53,8 @@ class ImportForm(forms.Form):
 class Import(TenantPage):
     """The file comes back with the form, so that nothing is stored until it is imported."""
 
-    name, label, permission = "import", "Import", "beneficios.replace_configuration"
-    explanation = (
+    name, label, permission = "import", _("Import"), "beneficios.replace_configuration"
+    explanation = _(
         "Adds and updates by code, all or nothing. You see the changes before they are made."
     )
     form_class = ImportForm
@@ -103,14 +108,14 @@ def download(response: Any, kind: str, name: str) -> Any:
 
 
 class Export(ReadingPage):
-    name, label, permission = "export", "Export", "beneficios.view_benefit"
+    name, label, permission = "export", _("Export"), "beneficios.view_benefit"
     template_name = "beneficios/export.html"
     extra_context = {"formats": EXPORTS}
 
     def get(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         if request.GET.get("format") not in EXPORTS:
             return super().get(request, *args, **kwargs)
-        kind, _, section = request.GET["format"].partition(" ")
+        kind, _space, section = request.GET["format"].partition(" ")
         version, configuration = revisions.current(self.tenant)
         response = HttpResponse(exporting.export(configuration, kind, section))
         return download(response, kind, f"{self.subject}-{section or 'benefits'}-v{version}")

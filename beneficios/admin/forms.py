@@ -2,9 +2,11 @@
 read: `rules.validation` judges it."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, get_args
 
 from django import forms
+from django.utils.translation import gettext_lazy as _
+from django.utils.translation import pgettext_lazy
 
 from beneficios.errors import InvalidConfiguration
 from beneficios.models.records import TABLES
@@ -14,26 +16,34 @@ from beneficios.rules.validation import time_zones
 from beneficios.sheets import cells
 from beneficios.sheets.notation import Notation
 from tenancy.models import Tenant
+from tenancy.wording import WORD
+
+if TYPE_CHECKING:
+    from tenancy.admin.base import Text
 
 
-def choices(values: Any, empty: str | None = None) -> list[tuple[str, str]]:
+def choices(values: Any, empty: "Text | None" = None) -> list[tuple[str, Any]]:
     return [*([] if empty is None else [("", empty)]), *((value, value) for value in values)]
 
 
-def text(label: str | None = None, help_text: str = "", kind: str = "text") -> forms.CharField:
+def words(values: Any) -> list[tuple[str, Any]]:
+    return [(value, pgettext_lazy(WORD, value)) for value in values]
+
+
+def text(label: "Text", help_text: "Text" = "", kind: str = "text") -> forms.CharField:
     widget = forms.TextInput({"type": kind})
     return forms.CharField(label=label, help_text=help_text, required=False, widget=widget)
 
 
-def flag(label: str | None = None, help_text: str = "", initial: bool = False) -> forms.Field:
+def flag(label: "Text", help_text: "Text" = "", initial: bool = False) -> forms.Field:
     return forms.BooleanField(label=label, help_text=help_text, required=False, initial=initial)
 
 
-def ticks(label: str | None = None, help_text: str = "", values: Any = ()) -> forms.Field:
+def ticks(label: "Text", help_text: "Text" = "", values: Any = ()) -> forms.Field:
     return forms.MultipleChoiceField(
         label=label,
         help_text=help_text,
-        choices=choices(values),
+        choices=words(values),
         required=False,
         widget=forms.CheckboxSelectMultiple,
     )
@@ -45,7 +55,7 @@ def named_choices(tenant: Tenant, section: str) -> list[tuple[str, str]]:
 
 
 class GroupedForm(forms.Form):
-    GROUPS: ClassVar[dict[str, str]] = {}
+    GROUPS: ClassVar[dict[Any, str]] = {}
 
     def groups(self) -> Iterator[tuple[str, list[forms.BoundField]]]:
         if not self.GROUPS:
@@ -59,8 +69,10 @@ class RecordForm(GroupedForm):
 
     # What the record was when the form was opened.
     seen = forms.CharField(required=False, widget=forms.HiddenInput)
-    code = forms.CharField(max_length=CODE_LENGTH, help_text="What tills call it.")
-    name = forms.CharField(max_length=NAME_LENGTH)
+    code = forms.CharField(
+        label=_("Code"), max_length=CODE_LENGTH, help_text=_("What tills call it.")
+    )
+    name = forms.CharField(label=_("Name"), max_length=NAME_LENGTH)
 
     def __init__(self, tenant: Tenant, **options: Any) -> None:
         super().__init__(**options)
@@ -68,7 +80,7 @@ class RecordForm(GroupedForm):
             field: Any = self.fields[name]
             field.choices = named_choices(tenant, LINKS[name])
             if not field.choices:
-                field.help_text = "This tenant has none yet."
+                field.help_text = _("This tenant has none yet.")
 
     @classmethod
     def initial_for(cls, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -93,7 +105,7 @@ class RecordForm(GroupedForm):
             if problem.where or problem.field not in self.fields:
                 self.add_error(None, str(problem))
             else:
-                self.add_error(problem.field, problem.message[0].upper() + problem.message[1:])
+                self.add_error(problem.field, problem.message)
 
 
 class CustomerTypeForm(RecordForm):
@@ -104,9 +116,9 @@ class BranchForm(RecordForm):
     section = "branches"
 
     timezone = forms.ChoiceField(
-        label="Time zone",
-        choices=lambda: choices(sorted(time_zones().values()), "Choose one"),
-        help_text="Benefits' dates and hours are on this clock.",
+        label=_("Time zone"),
+        choices=lambda: choices(sorted(time_zones().values()), _("Choose one")),
+        help_text=_("Benefits' dates and hours are on this clock."),
     )
 
 
@@ -114,47 +126,58 @@ class BenefitForm(RecordForm):
     section = "benefits"
     GROUPS = {
         "": "code name active",
-        "Reward": "kind currency percent fixed_amount installments",
-        "Limits": "cap_per_payment period_cap max_uses period limit_enforced_elsewhere "
+        _("Reward"): "kind currency percent fixed_amount installments",
+        _("Limits"): "cap_per_payment period_cap max_uses period limit_enforced_elsewhere "
         "needs_eligible_amount",
-        "When, on the branch's clock": "valid_from valid_until from_time until_time weekdays "
+        _("When, on the branch's clock"): "valid_from valid_until from_time until_time weekdays "
         "excluded_dates",
-        "Where, and for whom": "branches excluded_branches customer_types",
-        "Which payments": "min_amount max_amount max_installments payment_methods",
-        "Beside other benefits": "priority stackable",
+        _("Where, and for whom"): "branches excluded_branches customer_types",
+        _("Which payments"): "min_amount max_amount max_installments payment_methods",
+        _("Beside other benefits"): "priority stackable",
     }
 
-    active = flag(initial=True)
+    active = flag(label=_("Active"), initial=True)
     kind = forms.ChoiceField(
-        choices=choices(get_args(Kind)),
-        help_text="A discount lowers the charge. Cashback does not.",
+        label=_("Kind"),
+        choices=words(get_args(Kind)),
+        help_text=_("A discount lowers the charge. Cashback does not."),
     )
-    currency = forms.ChoiceField(choices=choices(sorted(DECIMALS), "Choose one"))
-    percent = text(help_text="Or a fixed amount, not both.")
-    fixed_amount = text()
-    installments = text(help_text="For that kind only, such as 3, 6.")
-    cap_per_payment = text()
-    period_cap = text(help_text="Per customer and period.")
-    max_uses = text("Maximum uses", "Per customer and period.")
-    period = forms.ChoiceField(choices=choices(get_args(Period), "none"), required=False)
-    limit_enforced_elsewhere = flag(help_text="The bank keeps the count, so the till need not.")
+    currency = forms.ChoiceField(
+        label=_("Currency"), choices=choices(sorted(DECIMALS), _("Choose one"))
+    )
+    percent = text(label=_("Percent"), help_text=_("Or a fixed amount, not both."))
+    fixed_amount = text(label=_("Fixed amount"))
+    installments = text(label=_("Installments"), help_text=_("For that kind only, such as 3, 6."))
+    cap_per_payment = text(label=_("Cap per payment"))
+    period_cap = text(label=_("Period cap"), help_text=_("Per customer and period."))
+    max_uses = text(_("Maximum uses"), _("Per customer and period."))
+    period = forms.ChoiceField(
+        label=_("Period"), choices=[("", _("none")), *words(get_args(Period))], required=False
+    )
+    limit_enforced_elsewhere = flag(
+        label=_("Limit enforced elsewhere"),
+        help_text=_("The bank keeps the count, so the till need not."),
+    )
     needs_eligible_amount = flag(
-        "Some products are excluded", "The till sends the eligible amount."
+        _("Some products are excluded"), _("The till sends the eligible amount.")
     )
-    valid_from = text("First day", kind="date")
-    valid_until = text("Last day", kind="date")
-    from_time = text("From", kind="time")
-    until_time = text("Until", "It may be past midnight.", "time")
-    weekdays = ticks(help_text="Tick none for every day.", values=WEEKDAYS)
-    excluded_dates = text(help_text="Such as 2027-12-25, 2028-01-01.")
-    branches = ticks("Only at", "Tick none for every branch.")
-    excluded_branches = ticks("Not at")
-    customer_types = ticks("Only for", "Tick none for every customer.")
-    min_amount = text("Minimum amount")
-    max_amount = text("Maximum amount")
-    max_installments = text("Maximum installments", "1 for a single payment only.")
+    valid_from = text(_("First day"), kind="date")
+    valid_until = text(_("Last day"), kind="date")
+    from_time = text(_("From"), kind="time")
+    until_time = text(_("Until"), _("It may be past midnight."), "time")
+    weekdays = ticks(label=_("Weekdays"), help_text=_("Tick none for every day."), values=WEEKDAYS)
+    excluded_dates = text(label=_("Excluded dates"), help_text=_("Such as 2027-12-25, 2028-01-01."))
+    branches = ticks(_("Only at"), _("Tick none for every branch."))
+    excluded_branches = ticks(_("Not at"))
+    customer_types = ticks(_("Only for"), _("Tick none for every customer."))
+    min_amount = text(_("Minimum amount"))
+    max_amount = text(_("Maximum amount"))
+    max_installments = text(_("Maximum installments"), _("1 for a single payment only."))
     payment_methods = text(
-        help_text="Such as wallet=modo + funding=debit, brand=visa. Also issuer."
+        label=_("Payment methods"),
+        help_text=_("Such as wallet=modo + funding=debit, brand=visa. Also issuer."),
     )
-    priority = text(help_text="The higher wins a tie, and goes first in a stack.")
-    stackable = flag(help_text="It adds to the other stackable benefits.")
+    priority = text(
+        label=_("Priority"), help_text=_("The higher wins a tie, and goes first in a stack.")
+    )
+    stackable = flag(label=_("Stackable"), help_text=_("It adds to the other stackable benefits."))

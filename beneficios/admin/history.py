@@ -3,14 +3,15 @@ from typing import Any
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
 
-from beneficios.admin.base import OfOneTenantAdmin, home_of
+from beneficios.admin.base import OfOneTenantAdmin, home_of, shown_value
 from beneficios.configuration import editing, revisions
 from beneficios.configuration.changes import Change, compare, summarise
 from beneficios.models import Program, Revision, TenantBenefits
 from beneficios.rules.records import Configuration
-from beneficios.sheets import cells
 from tenancy.admin.base import Action
+from tenancy.wording import retell
 
 CHANGES_SHOWN = 200
 
@@ -21,21 +22,21 @@ def shown(changes: list[Change]) -> dict[str, Any]:
     def fields(change: Change) -> list[tuple[str, str, str]]:
         both_sides = change.before and change.after
         return [
-            (name, cells.write(before), cells.write(after))
+            (name, shown_value(name, before), shown_value(name, after))
             for name, before, after in change.differences
             if both_sides or (name != "code" and bool(before or after) != (name == "active"))
         ]
 
     return {
-        "summary": summarise(changes),
+        "summary": retell(summarise(changes)),
         "rows": [(change, fields(change)) for change in changes[:CHANGES_SHOWN]],
         "hidden": max(0, len(changes) - CHANGES_SHOWN),
     }
 
 
 class Restore(Action):
-    name, label, permission = "restore", "Restore", "beneficios.replace_configuration"
-    explanation = "The configuration becomes as it was then. Later versions stay in the history."
+    name, label, permission = "restore", _("Restore"), "beneficios.replace_configuration"
+    explanation = _("The configuration becomes as it was then. Later versions stay in the history.")
 
     @classmethod
     def is_offered(cls, subject: Revision) -> bool:
@@ -52,8 +53,8 @@ class Restore(Action):
 class RevisionAdmin(OfOneTenantAdmin):
     page_template = "beneficios/revision.html"
     page_actions = [Restore]
-    when_empty = "Each change to a tenant's benefits will be listed here."
-    list_display = ["version", "tenant", "created_at", "actor", "summary"]
+    when_empty = _("Each change to a tenant's benefits will be listed here.")
+    list_display = ["version", "tenant", "created_at", "actor", "what"]
     search_fields = ["tenant__slug", "summary", "actor"]
 
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
@@ -61,6 +62,10 @@ class RevisionAdmin(OfOneTenantAdmin):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Revision]:
         return super().get_queryset(request).defer("document")
+
+    @admin.display(description=_("what"))
+    def what(self, revision: Revision) -> str:
+        return retell(revision.summary)
 
     def details(self, request: HttpRequest, row: Revision) -> dict[str, Any]:
         this = revisions.unpack(row.document)

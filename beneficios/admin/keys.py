@@ -1,6 +1,8 @@
 from typing import Any
 
 from django.contrib import admin
+from django.utils.text import format_lazy
+from django.utils.translation import gettext_lazy as _
 
 from beneficios import programs
 from beneficios.admin.base import OfOneTenantAdmin, TenantPage
@@ -8,13 +10,14 @@ from beneficios.audit.table import TABLE
 from beneficios.models import ResolverKey
 from tenancy.admin import tokens
 
-ENABLING = (
-    f'Xolo creates the table "{TABLE}" in the tenant\'s database, and audits every answer there.'
+ENABLING = format_lazy(
+    _('Xolo creates the table "{0}" in the tenant\'s database, and audits every answer there.'),
+    TABLE,
 )
 
 
 class Enable(TenantPage):
-    name, label, permission = "enable", "Enable benefits", "beneficios.add_resolverkey"
+    name, label, permission = "enable", _("Enable benefits"), "beneficios.add_resolverkey"
     explanation = ENABLING
 
     @classmethod
@@ -28,14 +31,14 @@ class Enable(TenantPage):
 
 
 class CreateKey(TenantPage, tokens.Issue):
-    name, label, permission = "key", "Create a key", "beneficios.add_resolverkey"
+    name, label, permission = "key", _("Create a key"), "beneficios.add_resolverkey"
     form_class = tokens.IssueForm
 
     def explain(self) -> str:
-        first = (
-            "" if programs.is_enabled(self.tenant) else f" The first enables benefits: {ENABLING}"
-        )
-        return f"A key lets a gateway call POST /resolver for this tenant.{first}"
+        sentences: list[object] = [_("A key lets a gateway call POST /resolver for this tenant.")]
+        if not programs.is_enabled(self.tenant):
+            sentences += [_("The first one enables benefits."), ENABLING]
+        return " ".join(map(str, sentences))
 
     def issue(self, given: dict[str, Any]) -> str:
         return programs.issue_key(self.tenant, given["name"], given["days"], self.actor)[1]
@@ -49,4 +52,4 @@ class RevokeKey(tokens.Revoke):
 class ResolverKeyAdmin(OfOneTenantAdmin, tokens.CredentialAdmin):
     adding = CreateKey
     page_actions = [RevokeKey]
-    when_empty = "No keys yet. They are created on their tenant's page."
+    when_empty = _("No keys yet. They are created on their tenant's page.")

@@ -5,10 +5,11 @@ from typing import Any
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.utils.translation import gettext_lazy as _
 from msgspec.structs import asdict
 
 from beneficios.admin import forms
-from beneficios.admin.base import OfOneTenantAdmin, TenantPage, home_of
+from beneficios.admin.base import OfOneTenantAdmin, TenantPage, home_of, shown_value
 from beneficios.configuration import editing, tables
 from beneficios.errors import InvalidConfiguration, RecordConflict, RecordNotFound
 from beneficios.models import Benefit, Branch, CustomerType, Program, TenantBenefits
@@ -18,6 +19,7 @@ from beneficios.sheets import cells
 from tenancy.admin.base import Action
 from tenancy.models import Tenant
 from tenancy.templatetags.console import page_of
+from tenancy.wording import word
 
 
 def stored_values(row: RecordRow) -> tuple[dict[str, Any], tables.Stored]:
@@ -29,7 +31,7 @@ def stored_values(row: RecordRow) -> tuple[dict[str, Any], tables.Stored]:
 
 class Save(TenantPage):
     template_name = "beneficios/form.html"
-    submit = "Save"
+    submit = _("Save")
     form_class: type[forms.RecordForm]
 
     def get_form_kwargs(self) -> dict[str, Any]:
@@ -60,8 +62,8 @@ class Add(Save):
 
 
 class AddBenefit(Add):
-    name, label, permission = "add-benefit", "Add a benefit", "beneficios.add_benefit"
-    explanation = "Every condition must hold. One that is left empty restricts nothing."
+    name, label, permission = "add-benefit", _("Add a benefit"), "beneficios.add_benefit"
+    explanation = _("Every condition must hold. One that is left empty restricts nothing.")
     form_class = forms.BenefitForm
 
     def get_initial(self) -> dict[str, Any]:
@@ -70,18 +72,18 @@ class AddBenefit(Add):
 
 
 class AddBranch(Add):
-    name, label, permission = "add-branch", "Add a branch", "beneficios.add_branch"
+    name, label, permission = "add-branch", _("Add a branch"), "beneficios.add_branch"
     form_class = forms.BranchForm
 
 
 class AddCustomerType(Add):
-    name, label = "add-customer-type", "Add a customer type"
+    name, label = "add-customer-type", _("Add a customer type")
     permission = "beneficios.add_customertype"
     form_class = forms.CustomerTypeForm
 
 
 class Edit(Save):
-    name, label = "edit", "Edit"
+    name, label = "edit", _("Edit")
 
     @cached_property
     def tenant(self) -> Tenant:
@@ -89,22 +91,22 @@ class Edit(Save):
         return tenant
 
     def get_initial(self) -> dict[str, Any]:
-        values, _ = stored_values(self.subject)
+        values = stored_values(self.subject)[0]
         seen = hashlib.sha256(repr(values).encode()).hexdigest()
         return self.form_class.initial_for(values) | {"seen": seen}
 
     def form_valid(self, form: forms.RecordForm) -> HttpResponse:
         if form.cleaned_data["seen"] not in ("", form.initial["seen"]):
             form.add_error(
-                None, "Somebody has changed it since you opened this page. Open it again."
+                None, _("Somebody has changed it since you opened this page. Open it again.")
             )
             return self.form_invalid(form)
         return self.save(form, self.subject.code)
 
 
 class Delete(Action):
-    name, label = "remove", "Delete"
-    explanation = "It stops applying at once. The history keeps it, and can bring it back."
+    name, label = "remove", _("Delete")
+    explanation = _("It stops applying at once. The history keeps it, and can bring it back.")
     danger = True
 
     def perform(self, form: Any) -> TenantBenefits:
@@ -127,7 +129,7 @@ def actions_for(model: type[RecordRow], add: type[Add]) -> list[type[Action]]:
 
 class RecordAdmin(OfOneTenantAdmin):
     page_template = "beneficios/record.html"
-    when_empty = "None yet. They are added or imported on their tenant's page."
+    when_empty = _("None yet. They are added or imported on their tenant's page.")
     list_display = ["code", "name", "tenant"]
     search_fields = ["code", "name", "tenant__slug"]
     adding: type[Add]
@@ -136,19 +138,20 @@ class RecordAdmin(OfOneTenantAdmin):
         values, stored = stored_values(row)
         fields = self.adding.form_class.base_fields
         shown = [
-            (fields[name].label or name.replace("_", " ").capitalize(), cells.write(value))
+            (fields[name].label, shown_value(name, value))
             for name, value in values.items()
             if name == "active" or (value and name not in ("code", "name"))
         ]
         return {"fields": shown, "problems": stored.problems, "home": home_of(row.tenant)}
 
 
+@admin.display(description=_("reward"))
 def reward(benefit: Benefit) -> str:
     if benefit.percent:
-        return f"{plain(benefit.percent)}% {benefit.kind}"
+        return f"{plain(benefit.percent)}% {word(benefit.kind)}"
     if benefit.fixed_amount:
-        return f"{benefit.currency} {plain(benefit.fixed_amount)} {benefit.kind}"
-    return f"{cells.write(benefit.installments)} installments"
+        return f"{benefit.currency} {plain(benefit.fixed_amount)} {word(benefit.kind)}"
+    return f"{cells.write(benefit.installments)} {word(benefit.kind)}"
 
 
 @admin.register(Benefit)

@@ -8,6 +8,8 @@ from zoneinfo import ZoneInfo
 import msgspec
 from django import forms
 from django.utils import timezone
+from django.utils.formats import date_format
+from django.utils.translation import gettext_lazy as _
 
 from beneficios.admin.base import ReadingPage
 from beneficios.admin.forms import GroupedForm, choices, text, ticks
@@ -33,35 +35,39 @@ class AmountField(forms.CharField):
 class ByBenefitField(forms.CharField):
     """Lines of code=value."""
 
-    def __init__(self, label: str, example: str, value: forms.Field) -> None:
+    def __init__(self, label: Any, example: str, value: forms.Field) -> None:
         widget = forms.Textarea({"rows": 2, "placeholder": f"code={example}"})
-        super().__init__(label=label, required=False, widget=widget, help_text="One on each line.")
+        super().__init__(
+            label=label, required=False, widget=widget, help_text=_("One on each line.")
+        )
         self.value = value
 
     def clean(self, value: Any) -> dict[str, Any]:
         lines = [line.rpartition("=") for line in super().clean(value).splitlines() if line.strip()]
-        if not all(code for code, _, _ in lines):
-            raise forms.ValidationError("Write each line as a benefit's code, =, and a number.")
-        return {code.strip(): self.value.clean(number) for code, _, number in lines}
+        if not all(code for code, *_rest in lines):
+            raise forms.ValidationError(_("Write each line as a benefit's code, =, and a number."))
+        return {code.strip(): self.value.clean(number) for code, _sign, number in lines}
 
 
 class PaymentForm(GroupedForm):
     GROUPS = {
         "": "branch amount currency at customer_types",
-        "Paid with": "wallet issuer brand funding installments",
-        "What the till knows, by benefit": "eligible_amounts used_amounts used_counts",
+        _("Paid with"): "wallet issuer brand funding installments",
+        _("What the till knows, by benefit"): "eligible_amounts used_amounts used_counts",
     }
 
-    branch = forms.ChoiceField()
-    amount = AmountField(initial="10000")
-    currency = forms.ChoiceField()
-    at = text("When", "On the branch's clock. If empty, this moment.", "datetime-local")
-    customer_types = ticks()
-    wallet, issuer, brand, funding = text(), text(), text(), text()
-    installments = forms.IntegerField(min_value=1, initial=1, required=False)
-    eligible_amounts = ByBenefitField("Eligible amount", "6000", AmountField())
-    used_amounts = ByBenefitField("Amount used this period", "0", AmountField())
-    used_counts = ByBenefitField("Times used this period", "0", forms.IntegerField(min_value=0))
+    branch = forms.ChoiceField(label=_("Branch"))
+    amount = AmountField(label=_("Amount"), initial="10000")
+    currency = forms.ChoiceField(label=_("Currency"))
+    at = text(_("When"), _("On the branch's clock. If empty, this moment."), "datetime-local")
+    customer_types = ticks(label=_("Customer types"))
+    wallet, issuer, brand, funding = map(text, (_("Wallet"), _("Issuer"), _("Brand"), _("Funding")))
+    installments = forms.IntegerField(
+        label=_("Installments"), min_value=1, initial=1, required=False
+    )
+    eligible_amounts = ByBenefitField(_("Eligible amount"), "6000", AmountField())
+    used_amounts = ByBenefitField(_("Amount used this period"), "0", AmountField())
+    used_counts = ByBenefitField(_("Times used this period"), "0", forms.IntegerField(min_value=0))
 
     def __init__(self, configuration: Configuration, **options: Any) -> None:
         super().__init__(**options)
@@ -80,7 +86,7 @@ class PaymentForm(GroupedForm):
         try:
             return datetime.fromisoformat(at) if (at := self.cleaned_data["at"]) else None
         except ValueError:
-            raise forms.ValidationError("Write it like 2027-03-03T15:00.") from None
+            raise forms.ValidationError(_("Write it like 2027-03-03T15:00.")) from None
 
     def request_json(self) -> bytes:
         given = self.cleaned_data
@@ -103,7 +109,7 @@ class PaymentForm(GroupedForm):
 
 
 class Simulate(ReadingPage):
-    name, label, permission = "simulate", "Simulate a payment", "beneficios.view_benefit"
+    name, label, permission = "simulate", _("Simulate a payment"), "beneficios.view_benefit"
     form_class = PaymentForm
     template_name = "beneficios/simulator.html"
 
@@ -129,7 +135,7 @@ class Simulate(ReadingPage):
             return context
         outcome, verdicts = explain(payment, configuration)
         return context | {
-            "at": f"{payment.at:%A %Y-%m-%d %H:%M}",
+            "at": date_format(payment.at, "l Y-m-d H:i"),
             "answer": answer(payment, outcome, "", version),
             "request_json": msgspec.json.format(request).decode(),
             "verdicts": verdicts[:VERDICTS_SHOWN],

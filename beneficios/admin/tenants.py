@@ -6,6 +6,7 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.template.loader import render_to_string
+from django.utils.translation import gettext_lazy as _
 
 from beneficios import editors
 from beneficios.admin import audit, files, keys, records, simulator
@@ -31,7 +32,7 @@ class TenantBenefitsAdmin(ScopedAdmin):
         records.AddBenefit, simulator.Simulate, audit.Audit, files.Import, files.Export,
         records.AddBranch, records.AddCustomerType, keys.CreateKey, keys.Enable, audit.Retention,
     ]  # fmt: skip
-    when_empty = "Benefits belong to a tenant, and there is none yet."
+    when_empty = _("Benefits belong to a tenant, and there is none yet.")
     list_display = ["slug", "resolver", "version"]
     search_fields = ["slug"]
 
@@ -42,14 +43,16 @@ class TenantBenefitsAdmin(ScopedAdmin):
         tenants = super().get_queryset(request).select_related("benefit_program__revision")
         return tenants.defer("benefit_program__revision__document")
 
+    @admin.display(description=_("resolver"))
     def resolver(self, tenant: Tenant) -> str:
         program = getattr(tenant, "benefit_program", None)
         if not program or not program.enabled:
-            return "not enabled"
+            return badge("not_enabled")
         if program.problem or program.outage_since:
             return badge("warning")
         return badge("suspended" if tenant.status == Tenant.Status.SUSPENDED else "active")
 
+    @admin.display(description=_("version"))
     def version(self, tenant: Tenant) -> int | None:
         program = getattr(tenant, "benefit_program", None)
         return program.revision.version if program and program.revision else None

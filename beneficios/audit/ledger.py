@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
+from itertools import chain
 from typing import NamedTuple
 
 from django.db import transaction
 from django.db.models import F, QuerySet, Sum
 from django.utils import timezone
 
-from beneficios.audit import batches
+from beneficios.audit import batches, traffic
 from beneficios.audit.batches import Row
 from beneficios.audit.losses import log_loss
 from beneficios.audit.tally import Run
@@ -112,6 +113,7 @@ def receive(source_id: int, rows: list[Row]) -> None:
             )
             for tenant_id, its_rows in by_tenant.items()
         )
+        traffic.count(source_id, chain.from_iterable(by_tenant.values()))
         if found := sum(gap.size for gap in filled if gap.since is None):
             AuditLoss.objects.create(reason=Reason.FOUND, count=-found, counted_by=NOBODY)
 

@@ -1,6 +1,6 @@
 from beneficios.models.decisions import Decision
 from beneficios.models.editors import Assignment
-from beneficios.models.ledger import AuditLoss, AuditSource, PendingBatch
+from beneficios.models.ledger import AuditLoss, AuditSource, PendingBatch, Traffic
 from beneficios.models.programs import Program, ResolverKey, Revision, Scan, TenantBenefits
 from beneficios.models.records import Benefit, Branch, CustomerType
 
@@ -18,4 +18,5 @@ __all__ = [
     "Revision",
     "Scan",
     "TenantBenefits",
+    "Traffic",
 ]

@@ -1,6 +1,7 @@
 """The audit's accounts, in the control database: answered = stored + pending + lost."""
 
 from django.db import models
+from django.utils.translation import gettext_lazy as _
 
 from tenancy.models import Tenant
 
@@ -44,15 +45,32 @@ class PendingBatch(models.Model):
         return f"batch {self.pk}"
 
 
+class Traffic(models.Model):
+    """What one source answered in one hour. Kept for a day."""
+
+    source = models.ForeignKey(AuditSource, models.CASCADE, related_name="+")
+    hour = models.DateTimeField()
+    answered = models.BigIntegerField()
+    # Of all those answers together.
+    latency_us = models.BigIntegerField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["source", "hour"], name="one_traffic_hour")]
+
+    def __str__(self) -> str:
+        return f"{self.answered} answers from {self.hour}"
+
+
 class AuditLoss(models.Model):
     class Reason(models.TextChoices):
-        QUEUE_FULL = "queue_full", "the web process's queue was full"
-        VANISHED = "vanished", "a process or the broker died holding them"
-        OUTAGE = "outage", "the tenant's database was out for too long"
-        REFUSED = "refused", "the tenant's database refused them"
-        TENANT_REMOVED = "tenant_removed", "their tenant was removed"
+        QUEUE_FULL = "queue_full", _("the web process's queue was full")
+        VANISHED = "vanished", _("a process or the broker died holding them")
+        OUTAGE = "outage", _("the tenant's database was out for too long")
+        REFUSED = "refused", _("the tenant's database refused them")
+        TENANT_REMOVED = "tenant_removed", _("their tenant was removed")
         # Its count is negative.
-        FOUND = "found", "they had been written off, and arrived after all"
+        FOUND = "found", _("they had been written off, and arrived after all")
 
     reason = models.CharField(max_length=16, choices=Reason)
     count = models.BigIntegerField()

@@ -1,4 +1,5 @@
 from django.db import models
+from django.utils.translation import gettext_lazy as _
 
 from tenancy.models import Tenant
 from tenancy.models.tokens import Credential
@@ -8,9 +9,9 @@ class TenantBenefits(Tenant):
     """A tenant, as the console's benefit pages see it."""
 
     class Meta:
+        verbose_name = _("tenant's benefits")
+        verbose_name_plural = _("benefits by tenant")
         proxy = True
-        verbose_name = "tenant's benefits"
-        verbose_name_plural = "benefits by tenant"
         default_permissions = ()
         permissions = [
             ("replace_configuration", "Can import benefits, and restore a version"),
@@ -22,19 +23,23 @@ class TenantBenefits(Tenant):
 class Revision(models.Model):
     """A sound configuration as it was after one change. The resolver serves only these."""
 
-    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
-    version = models.PositiveIntegerField()
+    named_by_a_phrase = True
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+", verbose_name=_("tenant"))
+    version = models.PositiveIntegerField(
+        _("version"),
+    )
     # The configuration's JSON, compressed.
     document = models.BinaryField()
     digest = models.CharField(max_length=64)
     summary = models.CharField(max_length=300)
-    actor = models.CharField("by", max_length=200, blank=True)
-    created_at = models.DateTimeField("at", auto_now_add=True)
+    actor = models.CharField(_("by"), max_length=200, blank=True)
+    created_at = models.DateTimeField(_("time"), auto_now_add=True)
 
     class Meta:
+        verbose_name = _("version")
+        verbose_name_plural = _("history")
         ordering = ["-id"]
-        verbose_name = "version"
-        verbose_name_plural = "history"
         default_permissions = ()
         constraints = [models.UniqueConstraint(fields=["tenant", "version"], name="one_version")]
 
@@ -82,7 +87,11 @@ class Scan(models.Model):
 class ResolverKey(Credential):
     PREFIX = "xolo_key_"
 
-    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="resolver_keys")
+    tenant = models.ForeignKey(
+        Tenant, models.CASCADE, related_name="resolver_keys", verbose_name=_("tenant")
+    )
 
     class Meta(Credential.Meta):
+        verbose_name = _("resolver key")
+        verbose_name_plural = _("resolver keys")
         default_permissions = ("add", "change", "view")

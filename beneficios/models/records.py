@@ -4,10 +4,13 @@ from typing import Any, ClassVar, get_args
 
 from django.db import models
 from django.db.models.functions import Lower
+from django.utils.translation import gettext_lazy as _
+from django.utils.translation import pgettext_lazy
 
 from beneficios.rules import money
 from beneficios.rules.records import CODE_LENGTH, NAME_LENGTH, Kind, Period
 from tenancy.models import Tenant
+from tenancy.wording import WORD
 
 
 def amount(label: str | None = None) -> "models.DecimalField[Any, Any]":
@@ -21,9 +24,9 @@ class RecordRow(models.Model):
     section: ClassVar[str]
     objects: ClassVar[models.Manager[Any]]
 
-    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
-    code = models.CharField(max_length=CODE_LENGTH)
-    name = models.CharField(max_length=NAME_LENGTH)
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+", verbose_name=_("tenant"))
+    code = models.CharField(_("code"), max_length=CODE_LENGTH)
+    name = models.CharField(_("name"), max_length=NAME_LENGTH)
 
     class Meta:
         abstract = True
@@ -37,20 +40,29 @@ class RecordRow(models.Model):
 class Branch(RecordRow):
     section = "branches"
 
-    timezone = models.CharField("time zone", max_length=64)
+    timezone = models.CharField(_("time zone"), max_length=64)
 
     class Meta(RecordRow.Meta):
-        verbose_name_plural = "branches"
+        verbose_name = _("branch")
+        verbose_name_plural = _("branches")
 
 
 class CustomerType(RecordRow):
     section = "customer_types"
 
+    class Meta(RecordRow.Meta):
+        verbose_name = _("customer type")
+        verbose_name_plural = _("customer types")
+
 
 class Benefit(RecordRow):
     section = "benefits"
 
-    kind = models.CharField(max_length=16, choices=[(kind, kind) for kind in get_args(Kind)])
+    kind = models.CharField(
+        _("kind"),
+        max_length=16,
+        choices=[(kind, pgettext_lazy(WORD, kind)) for kind in get_args(Kind)],
+    )
     currency = models.CharField(max_length=3)
     percent = amount()
     fixed_amount = amount()
@@ -65,8 +77,8 @@ class Benefit(RecordRow):
     needs_eligible_amount = models.BooleanField(default=False)
     min_amount = amount("minimum amount")
     max_amount = amount("maximum amount")
-    valid_from = models.DateField(null=True, blank=True)
-    valid_until = models.DateField(null=True, blank=True)
+    valid_from = models.DateField(_("valid from"), null=True, blank=True)
+    valid_until = models.DateField(_("valid until"), null=True, blank=True)
     weekdays = models.JSONField(default=list, blank=True)
     excluded_dates = models.JSONField(default=list, blank=True)
     from_time = models.TimeField(null=True, blank=True)
@@ -84,7 +96,11 @@ class Benefit(RecordRow):
     max_installments = models.IntegerField("maximum installments", null=True, blank=True)
     stackable = models.BooleanField(default=False)
     priority = models.IntegerField(default=0)
-    active = models.BooleanField(default=True)
+    active = models.BooleanField(_("active"), default=True)
+
+    class Meta(RecordRow.Meta):
+        verbose_name = _("benefit")
+        verbose_name_plural = _("benefits")
 
 
 class Link(models.Model):

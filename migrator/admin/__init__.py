@@ -6,7 +6,7 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.template.loader import render_to_string
-from django.utils.html import format_html
+from django.utils.translation import gettext_lazy as _
 
 from migrator import plans
 from migrator.admin import actions, profiles
@@ -14,6 +14,7 @@ from migrator.models import Plan
 from tenancy.admin.base import ConsoleAdmin
 from tenancy.admin.tenants import TenantAdmin
 from tenancy.models import Tenant
+from tenancy.templatetags.console import badge
 
 TONES = {
     "applied": "succeeded",
@@ -25,8 +26,7 @@ TONES = {
 
 
 def standing(plan: Plan) -> str:
-    word = plan.standing
-    return format_html('<span class="xolo-badge xolo-{}">{}</span>', TONES[word], word)
+    return badge(plan.standing, TONES[plan.standing])
 
 
 def shown_plans() -> QuerySet[Plan]:
@@ -43,7 +43,7 @@ class PlanAdmin(ConsoleAdmin):
         actions.EditOverride, actions.RemoveOverride, profiles.EditProfile,
         profiles.DownloadProfile,
     ]  # fmt: skip
-    when_empty = (
+    when_empty = _(
         "No plans yet. A diagnosis makes one, and changes nothing in the tenant's database."
     )
     list_display = ["tenant_name", "status", "updated_at"]
@@ -53,10 +53,11 @@ class PlanAdmin(ConsoleAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Plan]:
         return shown_plans()
 
-    @admin.display(description="tenant", ordering="tenant__slug")
+    @admin.display(description=_("tenant"), ordering="tenant__slug")
     def tenant_name(self, plan: Plan) -> str:
         return plan.tenant.slug
 
+    @admin.display(description=_("status"))
     def status(self, plan: Plan) -> str:
         return standing(plan)
 
@@ -82,7 +83,7 @@ def tenant_panel(request: HttpRequest, tenant: Tenant) -> str:
     if not (tenant.server_id and request.user.has_perm("migrator.view_plan")):
         return ""
     rows = [(plan, standing(plan)) for plan in shown_plans().filter(tenant=tenant)]
-    has_draft = any(plan.state == Plan.State.DRAFT for plan, _ in rows)
+    has_draft = any(plan.state == Plan.State.DRAFT for plan, _badge in rows)
     context = {"tenant": tenant, "plans": rows, "has_draft": has_draft}
     return render_to_string("migrator/panel.html", context, request)
 

@@ -32,12 +32,12 @@ class TakesProfile(Action):
 
 
 class Start(TakesProfile):
-    name, label, permission = "start", "Diagnose a tenant", "migrator.add_plan"
-    explanation = (
+    name, label, permission = "start", _("Diagnose a tenant"), "migrator.add_plan"
+    explanation = _(
         "Reads the tenant's database and makes a plan for converting its IDs to UUIDs. "
         "Nothing in the database changes, and the tenant stays open."
     )
-    submit = "Diagnose"
+    submit = _("Diagnose")
     form_class = forms.StartForm
 
     def get_initial(self) -> dict[str, Any]:
@@ -61,8 +61,8 @@ class DraftAction(Action):
 
 
 class Diagnose(DraftAction):
-    name, label = "diagnose", "Diagnose"
-    explanation = "Checks the plan, as it stands, against the database. Neither changes."
+    name, label = "diagnose", _("Diagnose")
+    explanation = _("Checks the plan, as it stands, against the database. Neither changes.")
     refresh = False
 
     def perform(self, form: Any) -> Plan:
@@ -73,8 +73,8 @@ class Diagnose(DraftAction):
 
 
 class Refresh(Diagnose):
-    name, label, refresh = "refresh", "Update the mapping", True
-    explanation = (
+    name, label, refresh = "refresh", _("Update the mapping"), True
+    explanation = _(
         "Gives a UUID to each row added since the plan was made, drops the rows that are gone, and "
         "diagnoses again. The other UUIDs and the overrides stay."
     )
@@ -85,8 +85,8 @@ class Refresh(Diagnose):
 
 
 class Upload(TakesProfile, DraftAction):
-    name, label = "upload", "Upload"
-    explanation = (
+    name, label = "upload", _("Upload")
+    explanation = _(
         "Replaces this plan's mapping and overrides with the file's, and diagnoses it. "
         "Download the plan first if you may want it back."
     )
@@ -100,7 +100,7 @@ class Upload(TakesProfile, DraftAction):
 
 
 class Apply(DraftAction):
-    name, label, permission = "apply", "Apply", "migrator.apply_plan"
+    name, label, permission = "apply", _("Apply"), "migrator.apply_plan"
     explanation = _(
         "Puts the tenant in maintenance, fences its database, and converts it in one transaction. "
         "Afterwards it stays closed until you activate it or revert the conversion."
@@ -146,9 +146,9 @@ class Revert(Action):
 
 
 class AddOverride(DraftAction):
-    name, label = "add-override", "Add an override"
-    explanation = "For a row that does not block, such as an event that raised a notice."
-    submit = "Read the row"
+    name, label = "add-override", _("Add an override")
+    explanation = _("For a row that does not block, such as an event that raised a notice.")
+    submit = _("Read the row")
     form_class = forms.CellForm
 
     @classmethod
@@ -191,12 +191,14 @@ class OverrideAction(DraftAction):
 
 
 class EditOverride(OverrideAction):
-    name, label, submit = "override", "Override", "Save"
+    name, label, submit = "override", _("Override"), _("Save")
     form_class = forms.OverrideForm
     template_name = "migrator/override.html"
 
     def explain(self) -> str:
-        return f"The text that {label(self.override.cell)} gets, in place of any automatic change."
+        return _("The text that %s gets, in place of any automatic change.") % label(
+            self.override.cell
+        )
 
     def get_form_kwargs(self) -> dict[str, Any]:
         kind = self.subject.profile.formats.get((self.override.table, self.override.column))
@@ -216,10 +218,10 @@ class EditOverride(OverrideAction):
 
 
 class RemoveOverride(OverrideAction):
-    name, label = "remove-override", "Remove override"
+    name, label = "remove-override", _("Remove override")
 
     def explain(self) -> str:
-        return f"{label(self.override.cell)} goes back to being handled automatically."
+        return _("%s goes back to being handled automatically.") % label(self.override.cell)
 
     def perform(self, form: Any) -> Plan:
         plans.set_override(self.subject, self.override.cell, None, self.actor)

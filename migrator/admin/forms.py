@@ -15,11 +15,11 @@ from tenancy.models import Tenant
 
 
 class UploadForm(forms.Form):
-    plan = forms.FileField(label="Plan file")
+    plan = forms.FileField(label=_("Plan file"))
     profile = forms.FileField(
-        label="Profile file",
+        label=_("Profile file"),
         required=False,
-        help_text="Only for a schema other than the gateway's.",
+        help_text=_("Only for a schema other than the gateway's."),
     )
 
     def clean_plan(self) -> files.Plan | None:
@@ -119,9 +119,11 @@ class StartForm(UploadForm, DiscoverForm):
             "Separate them with commas. Leave it empty for a gateway store or a profile file."
         ),
     )
-    tenant = forms.ModelChoiceField(Tenant.objects.exclude(server=None))
+    tenant = forms.ModelChoiceField(Tenant.objects.exclude(server=None), label=_("Tenant"))
     plan = forms.FileField(
-        label="Plan file", required=False, help_text="Leave it empty to have a new mapping made."
+        label=_("Plan file"),
+        required=False,
+        help_text=_("Leave it empty to have a new mapping made."),
     )
     field_order = ["tenant"]
 
@@ -135,25 +137,27 @@ class StartForm(UploadForm, DiscoverForm):
 
 class ApplyForm(forms.Form):
     digest = forms.CharField(widget=forms.HiddenInput)
-    backup = forms.BooleanField(label="I have a backup of this database, and have tested it")
+    backup = forms.BooleanField(label=_("I have a backup of this database, and have tested it"))
     writers_stopped = forms.BooleanField(
-        label="Every server, replica and worker that writes to it is stopped"
+        label=_("Every server, replica and worker that writes to it is stopped")
     )
     dry_run = forms.BooleanField(
-        label="Dry run",
+        label=_("Dry run"),
         required=False,
-        help_text="Does everything, rolls back, and returns the tenant to how it was.",
+        help_text=_("Does everything, rolls back, and returns the tenant to how it was."),
     )
 
 
 class CellForm(forms.Form):
-    column = forms.ChoiceField()
-    row = forms.CharField(label="Row ID", strip=False)
+    column = forms.ChoiceField(label=_("Column"))
+    row = forms.CharField(label=_("Row ID"), strip=False)
 
     def __init__(self, profile: Profile, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._places = {f"{table}.{column}": (table, column) for table, column in profile.formats}
-        self.fields["column"] = forms.ChoiceField(choices=[(name, name) for name in self._places])
+        self.fields["column"] = forms.ChoiceField(
+            label=_("Column"), choices=[(name, name) for name in self._places]
+        )
 
     @property
     def cell(self) -> files.Cell:
@@ -168,10 +172,13 @@ def unix_lines(text: str) -> str:
 class OverrideForm(forms.Form):
     # `before` is never a field: a browser would change its line endings.
     after = forms.CharField(
+        label=_("After"),
         required=False,
         strip=False,
         widget=forms.Textarea({"rows": 8, "spellcheck": "false", "class": "xolo-code"}),
-        help_text="Replaces the whole value. Left as stored, it confirms that the text is literal.",
+        help_text=_(
+            "Replaces the whole value. Left as stored, it confirms that the text is literal."
+        ),
     )
 
     def __init__(self, override: files.Override, kind: Format | None, **kwargs: Any) -> None:

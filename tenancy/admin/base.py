@@ -12,17 +12,21 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
+from django.utils.text import capfirst
 from django.views.generic import FormView
 
+from tenancy.admin.paging import NearbyPaginator
 from tenancy.admin.widgets import TenantSelect
 from tenancy.errors import XoloError
 from tenancy.models import Tenant
 from tenancy.models.log import acting_as
-from tenancy.templatetags.console import page_of
+from tenancy.templatetags.console import name_of, page_of
+from tenancy.wording import retell
 
 if TYPE_CHECKING:
-    from django.utils.functional import _StrOrPromise as Text
+    from django.utils.functional import _StrOrPromise
 
+    Text = _StrOrPromise
     ThemedAdmin = admin.ModelAdmin[Any]
     FormPage = FormView[Any]
 else:
@@ -80,8 +84,8 @@ class Action(FormPage):
     def actor(self) -> str:
         return actor_of(self.request)
 
-    def tell(self, message: str, level: int = messages.SUCCESS) -> None:
-        messages.add_message(self.request, level, message)
+    def tell(self, message: "Text", level: int = messages.SUCCESS) -> None:
+        messages.add_message(self.request, level, retell(str(message)))
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         if not request.user.has_perm(self.permission):
@@ -103,7 +107,7 @@ class Action(FormPage):
         return form
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        title = f"{self.label}: {self.subject}" if self.subject else self.label
+        title = f"{self.label}: {name_of(self.subject)}" if self.subject else self.label
         return {
             **self.pages.page_context(self.request, self.subject, title),
             "back": page_of(self.subject) if self.subject else self.pages.url("changelist"),
@@ -152,6 +156,11 @@ class ConsoleAdmin(ThemedAdmin):
         hidden = lookup.startswith(("encrypted_", "digest"))
         return not hidden and super().lookup_allowed(lookup, value, request)
 
+    def get_paginator(
+        self, request: HttpRequest, queryset: Any, per_page: int, *args: Any, **kwargs: Any
+    ) -> NearbyPaginator:
+        return NearbyPaginator(request, queryset, per_page)
+
     def route_name(self, name: str) -> str:
         return f"{self.opts.app_label}_{self.opts.model_name}_{name}"
 
@@ -196,7 +205,7 @@ class ConsoleAdmin(ThemedAdmin):
         self, request: HttpRequest, extra_context: dict[str, Any] | None = None
     ) -> HttpResponse:
         context = {
-            "title": str(self.opts.verbose_name_plural).capitalize(),
+            "title": capfirst(self.opts.verbose_name_plural),
             "buttons": self.buttons(request, self.list_actions),
         }
         return super().changelist_view(request, context | (extra_context or {}))
@@ -207,7 +216,7 @@ class ConsoleAdmin(ThemedAdmin):
         if not self.has_view_permission(request):
             raise PermissionDenied
         row = self.require_object(request, object_id)
-        context = self.page_context(request, row, str(row)) | {
+        context = self.page_context(request, row, name_of(row)) | {
             "buttons": self.buttons(request, self.page_actions, row),
             "panels": [panel(request, row) for panel in self.panels],
         }

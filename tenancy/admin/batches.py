@@ -10,7 +10,7 @@ from django.utils.translation import gettext_lazy as _
 from tenancy.admin.base import Action, ConsoleAdmin
 from tenancy.fleet import batches, work
 from tenancy.models import Batch, BatchItem
-from tenancy.templatetags.console import badge
+from tenancy.templatetags.console import badge, name_of
 
 PER_PAGE = 50
 Item = BatchItem.State
@@ -76,7 +76,7 @@ class BatchAdmin(ConsoleAdmin):
 
     @admin.display(description=_("batch"), ordering="id")
     def batch(self, batch: Batch) -> str:
-        return str(batch)
+        return name_of(batch)
 
     @admin.display(description=_("state"), ordering="state")
     def state_badge(self, batch: Batch) -> str:

@@ -10,7 +10,7 @@ from django.http import HttpResponse
 from django.utils.translation import gettext_lazy as _
 
 from tenancy.admin.base import Action
-from tenancy.admin.forms import LoginForm, MoveForm, ServerChoice
+from tenancy.admin.forms import DroppingForm, LoginForm, MoveForm, ServerChoice
 from tenancy.admin.servers import ServerAdmin
 from tenancy.admin.tenant_actions import Drop
 from tenancy.admin.tenants import TenantAdmin
@@ -45,7 +45,7 @@ class Previewed(Action):
         )
 
 
-class DrainForm(forms.Form):
+class DrainForm(DroppingForm):
     to = ServerChoice(
         label=_("Move to"), required=False, empty_label=_("Spread over the servers that suit")
     )
@@ -56,14 +56,20 @@ class DrainForm(forms.Form):
         required=False,
         help_text=_("Empty: 4, or 1 if live."),
     )
-    live, max_wal_mb, message, drop_source = (
-        MoveForm.base_fields[name] for name in ("live", "max_wal_mb", "message", "drop_source")
+    live, max_wal_mb, message = (
+        MoveForm.base_fields[name] for name in ("live", "max_wal_mb", "message")
     )
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.fields["typed"].label = _("To confirm, type the name of the server")
 
     @property
     def options(self) -> MoveOptions:
         given = self.cleaned_data
-        return MoveOptions(**{name: given[name] for name in given.keys() - {"to", "per_server"}})
+        return MoveOptions(
+            **{name: given[name] for name in given.keys() - {"to", "per_server", "typed"}}
+        )
 
 
 class Drain(Previewed):
@@ -78,6 +84,9 @@ class Drain(Previewed):
     @classmethod
     def is_offered(cls, subject: Server) -> bool:
         return bool(subject.load)
+
+    def get_form_kwargs(self) -> dict[str, Any]:
+        return super().get_form_kwargs() | {"source": self.subject.name}
 
     def get_form(self, form_class: Any = None) -> Any:
         form = super().get_form(form_class)

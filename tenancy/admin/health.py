@@ -22,6 +22,7 @@ from tenancy.jobs.queue import send_task
 from tenancy.models import Batch, Finding, Server, Tenant, TenantSchema
 from tenancy.servers import intake
 from tenancy.templatetags.console import badge
+from tenancy.wording import retell
 
 SHOWN = 10
 
@@ -49,10 +50,14 @@ class FindingAdmin(ConsoleAdmin):
     change_list_template = "tenancy/health.html"
     list_actions = [CheckHealth]
     when_empty = _("The checks have found nothing that does not add up.")
-    list_display = ["name", "kind", "server", "message", "since"]
+    list_display = ["name", "kind", "server", "told", "since"]
     list_select_related = ["server"]
     list_filter = ["kind", "server"]
     search_fields = ["name"]
+
+    @admin.display(description=_("message"))
+    def told(self, finding: Finding) -> str:
+        return retell(finding.message)
 
     def changelist_view(
         self, request: HttpRequest, extra_context: dict[str, Any] | None = None
@@ -141,7 +146,7 @@ class TenantSchemaAdmin(ConsoleAdmin):
     @admin.display(description=_("pending, or why it failed"))
     def note(self, tenant: TenantSchema) -> str:
         known = schemas.as_dict(tenant)
-        return Truncator(known["error"] or ", ".join(known["pending"])).chars(160)
+        return Truncator(retell(known["error"] or "") or ", ".join(known["pending"])).chars(160)
 
     def changelist_view(
         self, request: HttpRequest, extra_context: dict[str, Any] | None = None

@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 from django.contrib import messages
 from django.http import HttpResponse
 from django.utils.translation import gettext_lazy as _
+from django.utils.translation import pgettext_lazy
 
 from tenancy import connecting, tenants
 from tenancy.admin import forms
@@ -18,8 +19,8 @@ from tenancy.provisioning import request_create
 
 
 class Create(Action):
-    name, label, permission = "create", "Create a tenant", "tenancy.add_tenant"
-    explanation = "Creates a database with a user of its own, and runs the tenant's migrations."
+    name, label, permission = "create", _("Create a tenant"), "tenancy.add_tenant"
+    explanation = _("Creates a database with a user of its own, and runs the tenant's migrations.")
     form_class = forms.CreateForm
 
     def perform(self, form: forms.CreateForm) -> Job:
@@ -27,7 +28,7 @@ class Create(Action):
 
 
 class Retry(Create):
-    name, label = "retry", "Create again"
+    name, label = "retry", _("Create again")
 
     @classmethod
     def is_offered(cls, subject: Tenant) -> bool:
@@ -38,8 +39,8 @@ class Retry(Create):
 
 
 class Adopt(Action):
-    name, label, permission = "adopt", "Adopt a database", "tenancy.add_tenant"
-    explanation = "Registers an existing database as a tenant. Nothing in it changes."
+    name, label, permission = "adopt", _("Adopt a database"), "tenancy.add_tenant"
+    explanation = _("Registers an existing database as a tenant. Nothing in it changes.")
     form_class = forms.AdoptForm
 
     def perform(self, form: forms.AdoptForm) -> Tenant:
@@ -64,13 +65,20 @@ class TenantAction(Action):
 
 
 class Move(TenantAction):
-    name, label, permission = "move", "Move", "tenancy.move_tenant"
-    explanation = (
+    name, label, permission = "move", _("Move"), "tenancy.move_tenant"
+    explanation = _(
         "Unless the move is live, the tenant is in maintenance while its database is copied and "
         "verified. The preflight changes nothing."
     )
     form_class = forms.MoveForm
     template_name = "tenancy/move.html"
+
+    @classmethod
+    def is_offered(cls, subject: Tenant) -> bool:
+        return super().is_offered(subject) and not subject.held_fences.exists()
+
+    def get_form_kwargs(self) -> dict[str, Any]:
+        return super().get_form_kwargs() | {"source": self.subject.database}
 
     def get_form(self, form_class: Any = None) -> Any:
         form = super().get_form(form_class)
@@ -113,27 +121,32 @@ class ChangeStatus(TenantAction):
 
 
 class Activate(ChangeStatus):
-    name, label, status = "activate", "Activate", Tenant.Status.ACTIVE
+    name, label, status = "activate", _("Activate"), Tenant.Status.ACTIVE
 
     def explain(self) -> str:
-        fenced = " Lifts its fence: only the new release may be running."
-        return "Opens the tenant to its users." + fenced * self.subject.held_fences.exists()
+        opens = _("Opens the tenant to its users.")
+        fenced = _("Lifts its fence: only the new release may be running.")
+        return f"{opens} {fenced}" if self.subject.held_fences.exists() else str(opens)
 
 
 class Maintenance(ChangeStatus):
-    name, label, status = "maintenance", "Put in maintenance", Tenant.Status.MAINTENANCE
-    explanation = "Its users get 503 and this message, and its tasks wait, until you activate it."
+    name, label, status = "maintenance", _("Put in maintenance"), Tenant.Status.MAINTENANCE
+    explanation = _(
+        "Its users get 503 and this message, and its tasks wait, until you activate it."
+    )
     form_class = forms.MaintenanceForm
 
 
 class Suspend(ChangeStatus):
-    name, label, status = "suspend", "Suspend", Tenant.Status.SUSPENDED
-    explanation = "Its users get 403 until you activate it. Its data stays."
+    name, label, status = "suspend", _("Suspend"), Tenant.Status.SUSPENDED
+    explanation = _("Its users get 403 until you activate it. Its data stays.")
 
 
 class Credentials(TenantAction):
-    name, label, permission = "credentials", "Store credentials", "tenancy.change_tenant"
-    explanation = "Tests and stores the login that the tenant has. The role itself is not changed."
+    name, label, permission = "credentials", _("Store credentials"), "tenancy.change_tenant"
+    explanation = _(
+        "Tests and stores the login that the tenant has. The role itself is not changed."
+    )
     form_class = forms.LoginForm
 
     @classmethod
@@ -171,8 +184,8 @@ class Reveal(Action):
 
 
 class Hostname(TenantAction):
-    name, label, permission = "hostname", "Set host name", "tenancy.change_tenant"
-    explanation = "A domain of the tenant's own, by which the middleware finds it."
+    name, label, permission = "hostname", _("Set host name"), "tenancy.change_tenant"
+    explanation = _("A domain of the tenant's own, by which the middleware finds it.")
     form_class = forms.HostnameForm
 
     def get_initial(self) -> dict[str, Any]:
@@ -184,8 +197,12 @@ class Hostname(TenantAction):
 
 
 class Remove(Action):
-    name, label, permission = "remove", "Remove", "tenancy.delete_tenant"
-    explanation = (
+    name, label, permission = (
+        "remove",
+        pgettext_lazy("unregister", "Remove"),
+        "tenancy.delete_tenant",
+    )
+    explanation = _(
         "Xolo forgets this tenant, its settings and its stored password. "
         "Its database stays as it is, and can be adopted again."
     )
@@ -201,15 +218,15 @@ class Remove(Action):
 
 
 class Drop(TenantAction):
-    name, label, permission = "drop", "Drop data", "tenancy.drop_tenant"
+    name, label, permission = "drop", _("Drop data"), "tenancy.drop_tenant"
     danger = True
     form_class = forms.TypedNameForm
 
     def explain(self) -> str:
-        return (
-            f'Unregisters the tenant and drops its live database, "{self.subject.database}" on '
-            f'server "{self.subject.server}". This cannot be undone. To go on, type that name.'
-        )
+        return _(
+            'Unregisters the tenant and drops its live database, "%(name)s" on server '
+            '"%(server)s". This cannot be undone. To go on, type that name.'
+        ) % {"name": self.subject.database, "server": self.subject.server}
 
     def perform(self, form: forms.TypedNameForm) -> Job:
         typed = form.cleaned_data["typed"]

@@ -2,7 +2,8 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
+from django.utils.translation import gettext_lazy as _
 
 from tenancy import credentials
 from tenancy.admin.base import Action, ConsoleAdmin
@@ -14,25 +15,27 @@ from tenancy.tenants import get_tenant
 
 
 class IssueForm(forms.Form):
-    name = forms.CharField(max_length=100, help_text="Who or what will use it.")
+    name = forms.CharField(label=_("Name"), max_length=100, help_text=_("Who or what will use it."))
     days = forms.IntegerField(
-        label="Days until it expires",
+        label=_("Days until it expires"),
         min_value=1,
         max_value=credentials.LONGEST_DAYS,
         required=False,
-        help_text="Empty for never.",
+        help_text=_("Empty for never."),
     )
 
 
 class TokenForm(IssueForm):
     days = forms.IntegerField(
-        label="Days until it expires",
+        label=_("Days until it expires"),
         min_value=1,
         max_value=credentials.LONGEST_DAYS,
         initial=credentials.TOKEN_DAYS,
     )
-    scopes = forms.MultipleChoiceField(widget=forms.CheckboxSelectMultiple)
-    tenant = forms.SlugField(required=False, help_text="Its slug. Empty for every tenant.")
+    scopes = forms.MultipleChoiceField(label=_("Scopes"), widget=forms.CheckboxSelectMultiple)
+    tenant = forms.SlugField(
+        label=_("Tenant"), required=False, help_text=_("Its slug. Empty for every tenant.")
+    )
 
 
 class Issue(Action):
@@ -55,8 +58,8 @@ class Issue(Action):
 
 
 class CreateToken(Issue):
-    name, label, permission = "create", "Create a token", "tenancy.add_apitoken"
-    explanation = "A token lets a program call /api/v1/ or /metrics, as far as its scopes allow."
+    name, label, permission = "create", _("Create a token"), "tenancy.add_apitoken"
+    explanation = _("A token lets a program call /api/v1/ or /metrics, as far as its scopes allow.")
     form_class = TokenForm
 
     def get_form(self, form_class: Any = None) -> Any:
@@ -76,8 +79,8 @@ class CreateToken(Issue):
 
 
 class Revoke(Action):
-    name, label, permission = "revoke", "Revoke", "tenancy.change_apitoken"
-    explanation = "Whatever uses it is refused from now on. This cannot be undone."
+    name, label, permission = "revoke", _("Revoke"), "tenancy.change_apitoken"
+    explanation = _("Whatever uses it is refused from now on. This cannot be undone.")
     danger = True
 
     @classmethod
@@ -96,7 +99,7 @@ class CredentialAdmin(ConsoleAdmin):
     list_select_related = ["tenant"]
     search_fields = ["name", "hint", "tenant__slug"]
 
-    @admin.display(description="state")
+    @admin.display(description=_("state"))
     def state_badge(self, credential: Credential) -> str:
         return badge(credential.state)
 
@@ -105,9 +108,4 @@ class CredentialAdmin(ConsoleAdmin):
 class ApiTokenAdmin(CredentialAdmin):
     list_actions = [CreateToken]
     page_actions = [Revoke]
-    when_empty = "No tokens yet."
-
-    def changelist_view(
-        self, request: HttpRequest, extra_context: dict[str, Any] | None = None
-    ) -> HttpResponse:
-        return super().changelist_view(request, {"title": "API tokens"})
+    when_empty = _("No tokens yet.")

@@ -1,8 +1,12 @@
 import secrets
+from datetime import timedelta
 from typing import ClassVar
 
 from django.db import models
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
 
+from tenancy.conf import conf
 from tenancy.engines.base import Artifact
 from tenancy.models.servers import Server
 from tenancy.models.tenants import Tenant
@@ -16,27 +20,29 @@ class Job(models.Model):
     """The truth about one piece of work. A broker's message only says that it is worth a look."""
 
     class State(models.TextChoices):
-        QUEUED = "queued"
-        RUNNING = "running"
-        SUCCEEDED = "succeeded"
-        FAILED = "failed"
-        CANCELLED = "cancelled"
+        QUEUED = "queued", _("Queued")
+        RUNNING = "running", _("Running")
+        SUCCEEDED = "succeeded", _("Succeeded")
+        FAILED = "failed", _("Failed")
+        CANCELLED = "cancelled", _("Cancelled")
 
-    kind = models.CharField(max_length=32)
+    kind = models.CharField(_("kind"), max_length=32)
     # Goes into the name of whatever the job makes on a server. Ids repeat between installations.
     token = models.CharField(max_length=16, default=new_token, unique=True)
     tenant = models.ForeignKey(Tenant, models.SET_NULL, null=True, related_name="jobs")
-    tenant_slug = models.CharField("tenant", max_length=48)
+    tenant_slug = models.CharField(_("tenant"), max_length=48)
     source = models.ForeignKey(Server, models.SET_NULL, null=True, related_name="+")
     target = models.ForeignKey(Server, models.SET_NULL, null=True, related_name="+")
     # The slot that the job holds: on the target until the switch, and on the source after it.
     slot = models.ForeignKey(Server, models.PROTECT, null=True, related_name="reservations")
     options = models.JSONField(default=dict)
-    actor = models.CharField("started by", max_length=200, blank=True)
+    actor = models.CharField(_("started by"), max_length=200, blank=True)
     previous_status = models.CharField(max_length=16, blank=True)
     previous_message = models.CharField(max_length=500, blank=True)
 
-    state = models.CharField(max_length=16, choices=State, default=State.QUEUED, db_index=True)
+    state = models.CharField(
+        _("state"), max_length=16, choices=State, default=State.QUEUED, db_index=True
+    )
     step = models.CharField(max_length=32, blank=True)
     progress = models.JSONField(default=list)
     cancel_requested = models.BooleanField(default=False)
@@ -54,11 +60,13 @@ class Job(models.Model):
 
     lease_holder = models.CharField(max_length=16, blank=True)
     lease_expires_at = models.DateTimeField(null=True)
-    created_at = models.DateTimeField(auto_now_add=True)
+    created_at = models.DateTimeField(_("started"), auto_now_add=True)
     sent_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
 
     class Meta:
+        verbose_name = _("job")
+        verbose_name_plural = _("jobs")
         ordering = ["-id"]
         permissions = [("cancel_job", "Can cancel a job")]
 
@@ -68,6 +76,12 @@ class Job(models.Model):
     @property
     def ended(self) -> bool:
         return self.state not in (self.State.QUEUED, self.State.RUNNING)
+
+    @property
+    def standing(self) -> str:
+        """Its state, or "stalled" if no process has looked after it for a whole lease."""
+        due = self.lease_expires_at or self.created_at + timedelta(seconds=conf.LEASE_SECONDS)
+        return "stalled" if not self.ended and due < timezone.now() else self.state
 
     @property
     def cancellable(self) -> bool:
@@ -139,12 +153,14 @@ class JournalEntry(models.Model):
         GONE = "gone"
 
     job = models.ForeignKey(Job, models.PROTECT, related_name="journal")
-    server = models.ForeignKey(Server, models.CASCADE, related_name="journal")
+    server = models.ForeignKey(
+        Server, models.CASCADE, related_name="journal", verbose_name=_("server")
+    )
     kind = models.CharField(max_length=16)
-    name = models.CharField(max_length=255)
+    name = models.CharField(_("database"), max_length=255)
     identity = models.BigIntegerField(null=True)
     state = models.CharField(max_length=8, choices=State, default=State.OPEN)
-    created_at = models.DateTimeField(auto_now_add=True)
+    created_at = models.DateTimeField(_("fenced"), auto_now_add=True)
 
     class Meta:
         ordering = ["id"]
@@ -170,9 +186,11 @@ class KeptCopyManager(models.Manager["KeptCopy"]):
 class KeptCopy(JournalEntry):
     """The fenced source of a move that did not drop it."""
 
+    named_by_a_phrase = True
     objects: ClassVar[KeptCopyManager] = KeptCopyManager()
 
     class Meta:
+        verbose_name = _("kept copy")
+        verbose_name_plural = _("kept copies")
         proxy = True
-        verbose_name_plural = "kept copies"
         default_permissions = ("view",)

@@ -6,6 +6,7 @@ from typing import Any
 
 from django.db import models, transaction
 from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
 
 _actor = ContextVar("xolo_actor", default="")
 # Silent until it is given a level of its own: commands and the console show the log already.
@@ -29,23 +30,23 @@ class LogEntry(models.Model):
     """
 
     class Level(models.TextChoices):
-        INFO = "info"
-        WARNING = "warning"
-        ERROR = "error"
+        INFO = "info", _("Info")
+        WARNING = "warning", _("Warning")
+        ERROR = "error", _("Error")
 
-    tenant_slug = models.CharField("tenant", max_length=48)
+    tenant_slug = models.CharField(_("tenant"), max_length=48)
     job = models.ForeignKey("tenancy.Job", models.SET_NULL, null=True, related_name="log")
-    at = models.DateTimeField(default=timezone.now)
-    level = models.CharField(max_length=8, choices=Level, default=Level.INFO)
-    operation = models.CharField(max_length=64)
+    at = models.DateTimeField(_("time"), default=timezone.now)
+    level = models.CharField(_("level"), max_length=8, choices=Level, default=Level.INFO)
+    operation = models.CharField(_("operation"), max_length=64)
     message = models.TextField()
     data = models.JSONField(default=dict)
-    actor = models.CharField(max_length=200, blank=True)
+    actor = models.CharField(_("by"), max_length=200, blank=True)
 
     class Meta:
+        verbose_name = _("log entry")
+        verbose_name_plural = _("log")
         ordering = ["id"]
-        verbose_name = "log entry"
-        verbose_name_plural = "log"
         default_permissions = ("view",)
         indexes = [
             models.Index(fields=["tenant_slug", "id"], name="log_by_tenant"),

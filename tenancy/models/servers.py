@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Any, Self
 from django.core.validators import RegexValidator
 from django.db import models
 from django.db.models.functions import Coalesce
+from django.utils.translation import gettext_lazy as _
 
 from tenancy.encryption import decrypt
 from tenancy.engines import open_engine
@@ -31,8 +32,8 @@ class ServerQuerySet(models.QuerySet["Server"]):
 class Server(models.Model):
     class Engines(models.TextChoices):
         POSTGRES = "postgres", "PostgreSQL"
-        POSTGRES_SCHEMA = "postgres_schema", "PostgreSQL, a schema per tenant"
-        MYSQL = "mysql", "MySQL or MariaDB"
+        POSTGRES_SCHEMA = "postgres_schema", _("PostgreSQL, a schema per tenant")
+        MYSQL = "mysql", _("MySQL or MariaDB")
         SQLITE = "sqlite", "SQLite"
 
     class SslMode(models.TextChoices):
@@ -42,40 +43,45 @@ class Server(models.Model):
         VERIFY_CA = "verify-ca", "verify-ca"
         VERIFY_FULL = "verify-full", "verify-full"
 
-    name = models.SlugField(max_length=63, unique=True)
-    engine = models.CharField(max_length=16, choices=Engines, default=Engines.POSTGRES)
-    host = models.CharField(max_length=255, blank=True)
-    port = models.PositiveIntegerField(null=True, blank=True)
-    admin_user = models.CharField(max_length=63, blank=True)
+    name = models.SlugField(_("name"), max_length=63, unique=True)
+    engine = models.CharField(_("engine"), max_length=16, choices=Engines, default=Engines.POSTGRES)
+    host = models.CharField(_("host"), max_length=255, blank=True)
+    port = models.PositiveIntegerField(_("port"), null=True, blank=True)
+    admin_user = models.CharField(_("admin user"), max_length=63, blank=True)
     encrypted_password = models.TextField(blank=True, editable=False)
     path = models.CharField(
-        "database or folder",
+        _("database or folder"),
         max_length=1024,
         blank=True,
-        help_text="PostgreSQL: the database that the admin connects to (postgres if empty). "
-        "A schema per tenant: the database that they share. "
-        "SQLite: the absolute path of the folder.",
+        help_text=_(
+            "PostgreSQL: the database that the admin connects to (postgres if empty). "
+            "A schema per tenant: the database that they share. "
+            "SQLite: the absolute path of the folder."
+        ),
     )
     sslmode = models.CharField(
-        "TLS mode",
+        _("TLS mode"),
         max_length=16,
         choices=SslMode,
         blank=True,
-        help_text="If empty: prefer on this machine, require for any other.",
+        help_text=_("If empty: prefer on this machine, require for any other."),
     )
-    sslrootcert = models.CharField("CA certificate file", max_length=1024, blank=True)
-    sslcert = models.CharField("client certificate file", max_length=1024, blank=True)
-    sslkey = models.CharField("client key file", max_length=1024, blank=True)
+    sslrootcert = models.CharField(_("CA certificate file"), max_length=1024, blank=True)
+    sslcert = models.CharField(_("client certificate file"), max_length=1024, blank=True)
+    sslkey = models.CharField(_("client key file"), max_length=1024, blank=True)
     replication_address = models.CharField(
+        _("replication address"),
         max_length=262,
         blank=True,
         validators=[RegexValidator(HOST_AND_PORT, "Use HOST or HOST:PORT.")],
-        help_text="HOST:PORT by which other servers reach this one in a live move, if it differs.",
+        help_text=_(
+            "HOST:PORT by which other servers reach this one in a live move, if it differs."
+        ),
     )
     max_tenants = models.PositiveIntegerField(
-        null=True, blank=True, help_text="Empty for no limit."
+        _("max tenants"), null=True, blank=True, help_text=_("Empty for no limit.")
     )
-    version = models.CharField(max_length=64, blank=True, editable=False)
+    version = models.CharField(_("version"), max_length=64, blank=True, editable=False)
     fingerprint = models.CharField(max_length=64, blank=True, editable=False)
     checked_at = models.DateTimeField("last reached", null=True, editable=False)
 
@@ -85,6 +91,8 @@ class Server(models.Model):
     load: int
 
     class Meta:
+        verbose_name = _("server")
+        verbose_name_plural = _("servers")
         ordering = ["name"]
 
     def __str__(self) -> str:
@@ -95,7 +103,7 @@ class Server(models.Model):
         if self.engine == self.Engines.SQLITE:
             return f"sqlite:///{self.path}"
         host = f"[{self.host}]" if ":" in self.host else self.host
-        scheme, _, mode = self.engine.partition("_")
+        scheme, _joint, mode = self.engine.partition("_")
         return (
             f"{scheme}://{self.admin_user}@{host}:{self.port}/{self.path}{mode and '?mode='}{mode}"
         )

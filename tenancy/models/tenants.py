@@ -2,6 +2,7 @@ from typing import TYPE_CHECKING
 
 from django.core.validators import DomainNameValidator, RegexValidator
 from django.db import models
+from django.utils.translation import gettext_lazy as _
 
 from tenancy.encryption import decrypt
 from tenancy.engines.base import Login
@@ -21,11 +22,11 @@ def arriving_at(server: Server) -> models.Q:
 
 class Tenant(models.Model):
     class Status(models.TextChoices):
-        PROVISIONING = "provisioning"
-        ACTIVE = "active"
-        MAINTENANCE = "maintenance"
-        SUSPENDED = "suspended"
-        FAILED = "failed"
+        PROVISIONING = "provisioning", _("Provisioning")
+        ACTIVE = "active", _("Active")
+        MAINTENANCE = "maintenance", _("Maintenance")
+        SUSPENDED = "suspended", _("Suspended")
+        FAILED = "failed", _("Failed")
 
     class Cutover(models.TextChoices):
         """Where a live move stands. Its tenant stays active throughout."""
@@ -35,6 +36,7 @@ class Tenant(models.Model):
 
     # Short enough that the name of its role fits in PostgreSQL's 63 bytes.
     slug = models.CharField(
+        _("slug"),
         max_length=48,
         unique=True,
         validators=[
@@ -44,7 +46,7 @@ class Tenant(models.Model):
             )
         ],
     )
-    status = models.CharField(max_length=16, choices=Status, db_index=True)
+    status = models.CharField(_("status"), max_length=16, choices=Status, db_index=True)
     message = models.CharField("maintenance message", max_length=500, blank=True)
     cutover = models.CharField(max_length=8, choices=Cutover, blank=True, editable=False)
     hostname = models.CharField(
@@ -58,9 +60,14 @@ class Tenant(models.Model):
     )
     # Empty until the database exists.
     server = models.ForeignKey(
-        Server, models.PROTECT, null=True, blank=True, related_name="tenants"
+        Server,
+        models.PROTECT,
+        null=True,
+        blank=True,
+        related_name="tenants",
+        verbose_name=_("server"),
     )
-    database = models.CharField(max_length=255, blank=True)
+    database = models.CharField(_("database"), max_length=255, blank=True)
     owner = models.CharField("database owner", max_length=63, blank=True)
     username = models.CharField("database user", max_length=63, blank=True)
     encrypted_password = models.TextField(blank=True, editable=False)
@@ -72,6 +79,8 @@ class Tenant(models.Model):
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:
+        verbose_name = _("tenant")
+        verbose_name_plural = _("tenants")
         ordering = ["slug"]
         constraints = [
             models.UniqueConstraint(fields=["server", "database"], name="one_tenant_per_database")

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from django.db import models
 from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
 
 from tenancy.models.tenants import Tenant
 
@@ -18,7 +19,7 @@ def digest_of(secret: str) -> str:
 
 
 def bearer_secret(authorization: str) -> str:
-    scheme, _, secret = authorization.partition(" ")
+    scheme, _space, secret = authorization.partition(" ")
     return secret.strip() if scheme.lower() == "bearer" else ""
 
 
@@ -30,8 +31,8 @@ class Credential(models.Model):
     digest = models.CharField(max_length=64, unique=True, editable=False)
     hint = models.CharField("starts with", max_length=32, editable=False)
     created_at = models.DateTimeField("created", auto_now_add=True)
-    created_by = models.CharField(max_length=200, blank=True)
-    expires_at = models.DateTimeField("expires", null=True, blank=True)
+    created_by = models.CharField(_("created by"), max_length=200, blank=True)
+    expires_at = models.DateTimeField(_("expires"), null=True, blank=True)
     revoked_at = models.DateTimeField("revoked", null=True, blank=True)
 
     class Meta:
@@ -68,13 +69,16 @@ class ApiToken(Credential):
 
     scopes = models.JSONField(default=list)
     # Empty for a token that reaches every tenant.
-    tenant = models.ForeignKey(Tenant, models.CASCADE, null=True, blank=True, related_name="+")
+    tenant = models.ForeignKey(
+        Tenant, models.CASCADE, null=True, blank=True, related_name="+", verbose_name=_("tenant")
+    )
 
     # Present on the token of a request.
     tenant_slug: str | None
 
     class Meta(Credential.Meta):
-        verbose_name = "API token"
+        verbose_name = _("API token")
+        verbose_name_plural = _("API tokens")
         default_permissions = ("add", "change", "view")
 
     def as_dict(self) -> dict[str, object]:

@@ -11,6 +11,7 @@ from django.contrib.auth.models import Permission, User
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 from django.urls import reverse
+from django.utils.text import capfirst
 
 from beneficios import editors
 from beneficios.audit import reading
@@ -99,7 +100,7 @@ def test_a_form_explains_its_errors_and_offers_only_its_tenants_rows(shop, new_s
         ({"code": "DIEZ"}, "code", "already exists"),
     ):
         page = console.post(home(shop, "add-benefit"), benefit("x") | fields)
-        assert says in page.context["form"].errors[named][0]
+        assert says in capfirst(page.context["form"].errors[named][0])
     assert shop.version == 1
 
 

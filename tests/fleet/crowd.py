@@ -17,6 +17,7 @@ FILTERED = [
     "/admin/tenancy/job/?q=shop7", "/admin/tenancy/job/?state__exact=failed",
     "/admin/tenancy/logentry/?q=acme", "/admin/tenancy/logentry/?level__exact=info",
     "/admin/tenancy/logentry/?level__exact=error", "/admin/beneficios/benefit/?q=only",
+    "/admin/search/?find=shop", "/admin/search/?find=nothing",
     "/api/v1/tenants/?limit=500", "/api/v1/tenants/?after=shop9&status=active",
     "/api/v1/jobs/?limit=500", "/api/v1/jobs/?tenant=acme", "/api/v1/copies/?limit=500",
     "/api/v1/plans/?limit=500", "/api/v1/tenants/acme/log/?limit=500", "/api/v1/events/?after=0",

@@ -77,7 +77,9 @@ def test_a_drain_starts_only_from_the_plan_that_was_shown(fleet, console, sent):
     address = url(fleet.source.server, "drain")
     page = console.post(address, {"per_server": 4})
     assert fleet.slugs[0] in page.text
-    console.post(address, {"per_server": 4, "drop_source": "on"} | confirmation(page))
+    console.post(
+        address, {"per_server": 4, "drop_source": "on", "typed": "one"} | confirmation(page)
+    )
     assert not Batch.objects.exists()
 
     console.post(address, {"per_server": 4} | confirmation(page))

@@ -15,7 +15,7 @@ from tests.beneficios.conftest import resolver  # noqa: F401
 from tests.fleet.world import bearer, member_of, populate, routes
 from xolo.roles import EDITOR, OPERATOR, VIEWER
 
-PUBLIC = {"/", "/admin/login/", "/healthz", "/readyz"}
+PUBLIC = {"/", "/admin/login/", "/admin/language/", "/healthz", "/readyz"}
 ANY_STAFF = re.compile(
     r"/admin/(|password_change/(done/)?|jsi18n/|search/)|/api/v1/(docs/|openapi.json)"
 )

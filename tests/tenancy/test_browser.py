@@ -31,7 +31,7 @@ def test_an_operator_registers_servers_adopts_pagila_and_moves_it(
     page.goto(f"{web.url}/admin/tenancy/tenant/")
     press(page, "Adopt a database")
     page.get_by_label("Slug").fill("pagila")
-    page.get_by_label("Server").select_option(index=1)
+    page.get_by_label("Server", exact=True).select_option(index=1)
     page.get_by_label("Database").fill(unique)
     press(page, "Adopt a database")
     press(page, "Move")

@@ -1,0 +1,1 @@
+from tests.tenancy.conftest import *  # noqa: F403  The same servers and scenes.
