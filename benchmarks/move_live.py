@@ -6,6 +6,7 @@ python -m benchmarks.move_live postgres shop shop:0.01 small-tables
 import argparse
 import json
 import sqlite3
+import sys
 import tempfile
 import time
 from abc import ABC, abstractmethod
@@ -109,7 +110,9 @@ def move_under_load(rig: Rig, xolo: Xolo, to: str, *options: str) -> tuple[float
     assert result["source_dropped"], "the proof was not a full match"
     moments = bank.acknowledged.values()
     result["rate"] = len(moments) / (max(moments) - min(moments))
-    return bank.longest_gap() * 1000, result
+    gap = bank.longest_gap() * 1000
+    print(f"    {' '.join(options)}: {gap:,.0f} ms", file=sys.stderr, flush=True)
+    return gap, result
 
 
 def measure(rig: Rig, xolo: Xolo, moves: int) -> None:
