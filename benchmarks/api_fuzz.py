@@ -4,6 +4,7 @@ python -m benchmarks.api_fuzz --examples 50
 """
 
 import argparse
+import signal
 import sys
 
 from tests.beneficios.stack import Stack
@@ -40,7 +41,12 @@ def main() -> None:
             SCHEMATHESIS_HOOKS="tests.fleet.fuzzing",
             XOLO_TEST_FOLDER=str(stack.home),
         )  # fmt: skip
-        status = fuzzer.popen.wait()
+        try:
+            status = fuzzer.popen.wait()
+        except KeyboardInterrupt:
+            # It then reports what it has found so far.
+            fuzzer.signal(signal.SIGINT)
+            status = fuzzer.popen.wait()
         print(fuzzer.stdout, fuzzer.stderr)
         [(lines,)] = stack.control.sql(CHANGES)
         print(f"Lines of the log that its requests wrote: {lines}")

@@ -46,6 +46,8 @@ def seed(folder: str, tenants: int, log_rows: int) -> None:
     user = User.objects.create_superuser("counter")
     secret = credentials.issue_token("benchmark", SCOPES)[1]
     crowd.add_crowd(acme, server, range(2))
+    # So that no filtered list is empty, which would spare it a query.
+    LogEntry.objects.create(level=LogEntry.Level.ERROR)
     before = crowd.queries_by_page(crowd.addresses(acme), user, secret)
     crowd.add_crowd(acme, server, range(2, tenants))
     login = {"username": server.admin_user, "encrypted_password": server.encrypted_password}

@@ -43,7 +43,7 @@ class PreflightSerializer(shapes.Shape):
     to = serializers.CharField()
     method = serializers.CharField()
     size_bytes = serializers.IntegerField(allow_null=True)
-    tables = serializers.IntegerField()
+    tables = serializers.IntegerField(allow_null=True)
     blockers = BlockerSerializer(many=True)
     notes = serializers.ListField(child=serializers.CharField())
 
