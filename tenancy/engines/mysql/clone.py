@@ -2,17 +2,14 @@
 
 import threading
 from collections import Counter
-from contextlib import suppress
 from functools import partial
 
 from tenancy.engines.base import Artifact, Clone, CloneRequest, Observer, TableProgress
 from tenancy.engines.mysql import (
     catalog,
     grants,
-    infile,
     ledger,
     pieces,
-    privileges,
     provision,
     restore,
     roles,
@@ -20,23 +17,17 @@ from tenancy.engines.mysql import (
     transfer,
 )
 from tenancy.engines.mysql.checksum import by_table, checksum
-from tenancy.engines.mysql.connection import A_YEAR, S, Server, Session, ident, literal
+from tenancy.engines.mysql.connection import A_YEAR, Server, Session, ident, literal
 from tenancy.engines.mysql.dialect import Dialect
 from tenancy.engines.mysql.dump import Definition
+from tenancy.engines.mysql.intake import Intake
 from tenancy.engines.mysql.inventory import read_inventory
 from tenancy.engines.mysql.pieces import Piece
 from tenancy.engines.mysql.witness import Witness
 from tenancy.engines.verification import Checksum, require_equal_rows, require_equal_schemas, some
 from tenancy.engines.workers import Crew
-from tenancy.errors import EngineError, VerificationFailed
+from tenancy.errors import VerificationFailed
 
-# Each is set only where the server has it on: some take a privilege.
-HINDRANCES = (
-    "foreign_key_checks",
-    "check_constraint_checks",
-    "innodb_strict_mode",
-    "sql_generate_invisible_primary_key",
-)
 # A table's checksum and its ALTER TABLE wait for each other, however long either takes.
 PATIENT = {"lock_wait_timeout": A_YEAR}
 
@@ -82,6 +73,7 @@ class MysqlClone(Clone):
             self.plan = self.plan_roles()
             roles.create_missing(self.source, self.target, self.plan, self.request.login)
         provision.create(self.target, self.name, self._database_options())
+        self.intake = Intake(self.target, self.name, self.tables)
         self.writers = self.connect_writers()
 
     def plan_roles(self) -> roles.RolePlan:
@@ -89,25 +81,7 @@ class MysqlClone(Clone):
         return roles.plan_roles(self.source, self.target, definers, self.request)
 
     def connect_writers(self) -> list[Session]:
-        return [self._unhindered(writer) for writer in self.connect(self.target)]
-
-    def _connect_loaders(self) -> dict[Session, infile.Loader]:
-        """One beside each writer, as far as the target allows. INSERTs serve for the rest."""
-        loaders = {}
-        if self.target.settings["local_infile"] == "ON":
-            with suppress(EngineError):
-                for writer in self.writers:
-                    loaders[writer] = self._unhindered(infile.Loader.open(self.target, self.name))
-        return loaders
-
-    def _unhindered(self, writer: S) -> S:
-        settings = {name: 0 for name in HINDRANCES if self.target.settings.get(name) == "ON"}
-        if "innodb_strict_mode" in settings and not self._may_relax_innodb():
-            del settings["innodb_strict_mode"]
-        if any(table.period for table in self.tables):
-            settings["system_versioning_insert_history"] = 1
-        writer.set(settings | {"unique_checks": 1, "innodb_lock_wait_timeout": A_YEAR})
-        return writer
+        return [self.intake.unhindered(writer) for writer in self.connect(self.target)]
 
     def copy_schema(self) -> None:
         references = catalog.read_references(self.inspector, self.name) if self.large else []
@@ -125,20 +99,19 @@ class MysqlClone(Clone):
         self.crew.run(self.writers, tables, restore.create)
 
     def copy_rows(self) -> None:
-        self.loaders = self._connect_loaders()
-        copies = pieces.joined(self.pieces, self._takes_turns)
-        self.unfinished = Counter(piece.table.name for piece in copies)
         self.with_wide_rows: list[Piece] = []
         pairs = list(zip(self.readers, self.writers, strict=True))
-        # The checksums come last, to fill the time in which the largest table is indexed.
-        tasks = [
-            *(partial(self._start_piece, piece) for piece in copies),
-            *(partial(self._sum_source, piece) for piece in self.pieces),
-            *(partial(self._sum_target_early, piece) for piece in self.pieces),
-        ]
-        self.crew.run(pairs[: pieces.useful_workers(copies)], tasks, lambda pair, task: task(pair))
-        for loader in self.loaders.values():
-            loader.close()
+        with self.intake.loaders_beside(self.writers):
+            copies = pieces.joined(self.pieces, self.intake.takes_turns)
+            self.unfinished = Counter(piece.table.name for piece in copies)
+            # The checksums come last, to fill the time in which the largest table is indexed.
+            tasks = [
+                *(partial(self._start_piece, piece) for piece in copies),
+                *(partial(self._sum_source, piece) for piece in self.pieces),
+                *(partial(self._sum_target_early, piece) for piece in self.pieces),
+            ]
+            workers = pairs[: pieces.useful_workers(copies)]
+            self.crew.run(workers, tasks, lambda pair, task: task(pair))
         # On one pair of sessions, so that memory holds one huge row at a time.
         self.crew.run(pairs[:1], self.with_wide_rows, self._complete_piece)
         self.crew.run(self.writers[:1], [None], self._finish_schema)
@@ -202,21 +175,13 @@ class MysqlClone(Clone):
             options += " ENCRYPTION 'Y'"
         return options
 
-    def _may_relax_innodb(self) -> bool:
-        return self.target.is_mariadb or privileges.Held(self.target).has_any(
-            "SUPER", "SESSION_VARIABLES_ADMIN", "SYSTEM_VARIABLES_ADMIN"
-        )
-
     def _count(self, table: str, rows: int) -> None:
         with self.counting:
             self.progress[table].rows += rows
 
     def copy_narrow_rows(self, reader: Session, writer: Session, piece: Piece) -> bool:
-        table, loader = piece.table, self.loaders.get(writer)
-        arrival = table, table.written, partial(self._count, table.name)
-        if loader and infile.can_load(table):
-            return transfer.copy_narrow_rows(reader, piece, infile.Loads(loader, *arrival))
-        return transfer.copy_narrow_rows(reader, piece, transfer.Inserts(writer, *arrival))
+        inserts = self.intake.inserts(writer, piece.table, partial(self._count, piece.table.name))
+        return transfer.copy_narrow_rows(reader, piece, inserts)
 
     def copy_wide_rows(self, reader: Session, writer: Session, piece: Piece) -> None:
         transfer.copy_wide_rows(reader, writer, piece, partial(self._count, piece.table.name))
@@ -239,9 +204,6 @@ class MysqlClone(Clone):
         if self.indexes and name in self.large and not self.unfinished[name]:
             pair[1].set(PATIENT)
             self._sum_target(pair[1], piece)
-
-    def _takes_turns(self, table: catalog.Table) -> bool:
-        return bool(self.loaders) and infile.takes_turns(self.target, table)
 
     def _start_piece(self, piece: Piece, pair: tuple[Session, Session]) -> None:
         name = piece.table.name

@@ -22,6 +22,9 @@ FORMAT = r"""CHARACTER SET binary FIELDS TERMINATED BY ',' OPTIONALLY ENCLOSED B
     ESCAPED BY '\\' LINES TERMINATED BY '\n'"""
 # Read as text, a number would be taken for a label, for bits, or for a two-digit year.
 BY_NUMBER = values.NUMBERED | {"year"}
+LOAD_BYTES = 4 << 20
+# Shared by a job's loaders. Each holds three loads: one being sent, the next, and its parts.
+ALL_LOADS_BYTES = 16 << 20
 
 
 @contextmanager
@@ -98,13 +101,11 @@ class Loads(Inserts):
 
     writer: Loader
     separator = b"\n"
-    most_bytes = 4 << 20
 
-    def __init__(
-        self, writer: Loader, table: Table, columns: Sequence[Column], count: Counter
-    ) -> None:
-        super().__init__(writer, table, columns, count)
-        self._statement = statement(table, columns)
+    def __init__(self, writer: Loader, table: Table, count: Counter, loaders: int) -> None:
+        super().__init__(writer, table, table.written, count)
+        self.most_bytes = min(LOAD_BYTES, ALL_LOADS_BYTES // loaders)
+        self._statement = statement(table, table.written)
         # The next rows are read while the target stores the last ones.
         self._sender = ThreadPoolExecutor(1, thread_name_prefix="xolo-load")
         self._sent: Future[None] | None = None

@@ -5,8 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import pymysql
+from pymysql.constants import CR
 
 from tenancy.engines.mysql.connection import Server
+
+CONNECT_SECONDS = 10
 
 
 def tls_options(tls: Mapping[str, str]) -> dict[str, Any]:
@@ -24,13 +27,21 @@ def tls_options(tls: Mapping[str, str]) -> dict[str, Any]:
     return {"ssl": context}
 
 
-def connect(server: Server, **options: Any) -> Any:
+def connect(server: Server, read_timeout: float | None = None, **options: Any) -> Any:
     admin = server.address.admin
-    return pymysql.connect(
-        **server.endpoint,
-        user=admin.user,
-        password=(admin.password or "").encode(),
-        connect_timeout=10,
-        **tls_options(server.address.tls),
-        **options,
-    )
+    try:
+        connection: Any = pymysql.connect(
+            **server.endpoint,
+            user=admin.user,
+            password=(admin.password or "").encode(),
+            connect_timeout=CONNECT_SECONDS,
+            # The other limit ends before the greeting, and nothing can interrupt the wait for that.
+            read_timeout=CONNECT_SECONDS,
+            **tls_options(server.address.tls),
+            **options,
+        )
+    except (OSError, RuntimeError) as error:
+        # A certificate that cannot be read, or a login that takes another package, as ed25519 does.
+        raise pymysql.OperationalError(CR.CR_UNKNOWN_ERROR, str(error)) from error
+    connection._read_timeout = read_timeout
+    return connection

@@ -59,11 +59,12 @@ class Inserts:
             self.writer.pin()
 
     def add(self, rows: list[bytes]) -> None:
-        joined = self.separator.join(rows)
-        if len(joined) > self.most_bytes and len(rows) > 1:
+        # Measured before they are joined, which would double long rows in memory.
+        if len(rows) > 1 and sum(map(len, rows)) > STATEMENT_BYTES:
             for row in rows:
                 self.add([row])
             return
+        joined = self.separator.join(rows)
         if self._bytes + len(joined) > self.most_bytes:
             self.flush()
         self._parts.append(joined)
