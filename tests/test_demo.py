@@ -1,6 +1,10 @@
 import json
 import re
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 
 def test_the_demo_shows_all_three_parts_and_can_run_again_after_any_change(xolo, tmp_path):
     xolo.environment |= {"XOLO_HOME": str(tmp_path), "XOLO_TENANT_APPS": ""}

@@ -2,10 +2,14 @@
 
 from contextlib import ExitStack
 
+import pytest
+
 from benchmarks import drill, drill_actors
 from benchmarks.drill_actors import Exchange, Kill
 from benchmarks.drill_fleet import Fleet
 from benchmarks.drill_verdict import CATCH_UP_SECONDS, WINDOW_SECONDS, Verdict, loss_windows
+
+pytestmark = pytest.mark.slow
 
 
 def faults(verdict):

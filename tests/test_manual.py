@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.manual import BLOCKS, PAGES, commands_in, run_page
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if commands_in(BLOCKS[page])], ids=lambda page: page.name

@@ -14,6 +14,8 @@ import pytest
 from tests.beneficios.stack import LOG_IN
 from tests.support.processes import ROOT, Xolo
 
+pytestmark = pytest.mark.slow
+
 PACKAGES = ["xolo", "tenancy", "migrator", "beneficios"]
 
 

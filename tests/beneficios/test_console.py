@@ -187,6 +187,7 @@ def test_a_key_and_a_token_are_shown_once_and_can_be_revoked(new_shop, console):
     assert Program.objects.get().retention_days == 30
 
 
+@pytest.mark.slow
 def test_an_operator_edits_imports_simulates_and_restores_in_a_browser(shop, xolo, page, tmp_path):
     served, requested = xolo.serve(), []
     page.on("request", lambda request: requested.append(request.url))
@@ -233,6 +234,7 @@ def test_an_operator_edits_imports_simulates_and_restores_in_a_browser(shop, xol
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.slow
 def test_the_demos_curl_gets_a_discount_that_shows_in_the_console(xolo, page, tmp_path):
     xolo.environment |= {"XOLO_HOME": str(tmp_path), "XOLO_TENANT_APPS": ""}
     xolo("migrate")

@@ -100,6 +100,7 @@ def until(load, more):
 
 @pytest.mark.parametrize("how", ["stopped", "hung"])
 @pytest.mark.parametrize("name", ["control", "tenants", "redis"])
+@pytest.mark.slow
 def test_every_payment_is_answered_through_an_outage(stack, lost_before, name, how):
     audit_page = stack.console_request("/admin/beneficios/tenantbenefits/1/audit/")
     with stack.load() as load:
@@ -260,6 +261,7 @@ def test_clients_of_every_manner_are_answered(stack):
         stack.pay()
 
 
+@pytest.mark.slow
 def test_a_graceful_stop_flushes_and_a_start_without_the_database_serves_the_copy(
     stack, lost_before
 ):
@@ -287,6 +289,7 @@ def test_a_graceful_stop_flushes_and_a_start_without_the_database_serves_the_cop
     assert stack.assert_accounts() == lost_before
 
 
+@pytest.mark.slow
 def test_ac18_with_the_database_stopped_past_the_bound_answers_go_on_and_losses_count(
     stack, lost_before
 ):

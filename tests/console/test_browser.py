@@ -36,6 +36,7 @@ def follow(page, text):
         page.keyboard.press("Enter")
 
 
+@pytest.mark.slow
 def test_by_keyboard_alone_a_server_is_registered_and_a_tenant_moved_and_activated(
     xolo, page, sqlite, tmp_path
 ):
@@ -69,6 +70,7 @@ def test_by_keyboard_alone_a_server_is_registered_and_a_tenant_moved_and_activat
     assert sqlite.tenant.status == "active"
 
 
+@pytest.mark.slow
 def test_a_jobs_page_keeps_the_focus_and_says_when_it_is_out_of_date(xolo, page, sqlite):
     web = xolo.serve()
     job = queue.in_background(sqlite.request(drain_ms=600_000))
@@ -109,6 +111,7 @@ def test_a_benefit_edited_in_spanish_changes_the_resolvers_answer(shop, xolo, pa
 
 
 @pytest.mark.usefixtures("resolver")
+@pytest.mark.slow
 def test_every_page_fits_a_phone_in_the_dark_and_asks_no_other_host(xolo, page, console, tmp_path):
     acme, _ = eventful_fleet(tmp_path)
     Server.objects.filter(name="one").update(name="n" * 63)

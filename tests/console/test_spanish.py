@@ -39,6 +39,7 @@ def test_every_message_is_translated_and_no_translation_is_stale(xolo):
 
 
 @pytest.mark.usefixtures("resolver")
+@pytest.mark.slow
 def test_no_page_in_spanish_has_english_left_in_it(tmp_path, console):
     acme, _ = eventful_fleet(tmp_path)
     left = set()

@@ -165,6 +165,7 @@ def test_a_copy_from_a_proven_dump_is_still_verified(postgres_sites, unique, mon
 
 
 @pytest.mark.parametrize("file", cases("postgres"))
+@pytest.mark.slow
 def test_a_case_and_its_twin_arrive_whole(postgres_sites, unique, file):
     one, two = postgres_sites
     fleet, twin, case = Fleet(one, two, unique, 1), f"{unique}_twin", read_case(file, unique)

@@ -3,6 +3,7 @@ import signal
 import threading
 import urllib.request
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tenancy import servers
@@ -98,6 +99,7 @@ def test_several_schedulers_check_a_server_once(sqlite, monkeypatch):
     assert [server.name for server in checked] == ["one", "two"]
 
 
+@pytest.mark.slow
 def test_serve_checks_by_itself_reports_metrics_and_logs_json(sqlite, xolo):
     servers.update_server("two", None, None, max_tenants=7)
     sqlite.source.create("stray")

@@ -42,6 +42,7 @@ def new_release(xolo, tmp_path):
     xolo.environment["XOLO_TENANT_APPS"] += " billing"
 
 
+@pytest.mark.slow
 def test_a_release_reaches_some_then_all_and_one_failure_stops_nobody(
     sites, xolo, new_release, unique
 ):

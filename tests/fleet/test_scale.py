@@ -1,5 +1,7 @@
 """What must not grow with the fleet. benchmarks/fleet_scale.py has the times."""
 
+import pytest
+
 from tenancy import credentials
 from tenancy.models import LogEntry
 from tenancy.scopes import SCOPES
@@ -7,6 +9,7 @@ from tests.fleet.crowd import FILTERED, add_crowd, addresses, queries_by_page
 from tests.fleet.world import populate
 
 
+@pytest.mark.slow
 def test_no_page_or_list_makes_more_queries_for_more_tenants(operator, tmp_path):
     [acme] = populate(tmp_path, ["acme"])
     acme.refresh_from_db()

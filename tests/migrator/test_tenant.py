@@ -25,6 +25,7 @@ from tests.migrator.tenants import DRIVER_ERRORS, STALE_WRITE, Adopted
 from tests.support.scene import recover_now
 
 
+@pytest.mark.slow
 def test_the_command_converts_a_tenant_and_still_answers_while_it_is_fenced(acme, xolo, tmp_path):
     acme.db.add("events", attributes='{"reviewer":"u-mira"}')
     file, other = tmp_path / "p.json", tmp_path / "other.json"
