@@ -58,7 +58,7 @@ def test_a_shared_login_is_tested_and_stored(postgres_sites, unique):
 def test_the_control_database_is_never_adopted(control):
     home = servers.add_server("home", f"sqlite:///{settings.XOLO_HOME}")
     for dry_run in (True, False):
-        [found] = adopt_matching(home, "control*", Login(), dry_run)
+        [found] = adopt_matching(home, "control.sqlite?", Login(), dry_run)
         assert "own control database" in found.note
     with pytest.raises(InvalidInput, match="stands for any text"):
         adopt_matching(home, "shop_%", Login(), True)

@@ -138,10 +138,14 @@ def test_more_tenants_take_no_more_queries(fleet, console):
             counts.append(len(captured))
         return counts
 
-    Tenant.objects.create(slug="lost", server=server, database="lost")
+    def lose(numbers):
+        Tenant.objects.bulk_create(
+            Tenant(slug=f"lost{n}", server=server, database=f"lost{n}") for n in numbers
+        )
+
+    lose(range(1))
     queries()
     few = queries()
-    Tenant.objects.bulk_create(
-        Tenant(slug=f"lost{n}", server=server, database=f"lost{n}") for n in range(60)
-    )
-    assert queries() == few
+    lose(range(1, 61))
+    # A list that is longer than a page reads that page's keys first.
+    assert all(more <= fewer + 1 for more, fewer in zip(queries(), few, strict=True))

@@ -58,6 +58,9 @@ def should_open(role, route, own):
         return False
     if ANY_STAFF.fullmatch(route.pattern):
         return True
+    if route.pattern.endswith("/profile/"):
+        # Only a superuser edits a profile, which holds SQL.
+        return False
     reading = bool(READING.fullmatch(route.pattern)) and "/nowhere/" not in route.pattern
     if is_action(route):
         reading = ".view_" in route.handler.permission

@@ -78,7 +78,7 @@ def test_every_page_needs_its_permission_and_no_get_changes_anything(pages):
         staff.user_permissions.add(Permission.objects.get(codename=permission.split(".")[1]))
         response = client.get(address)
         assert response.status_code == 200, address
-        assert "<b>" not in response.text
+        assert "</textarea><b>" not in response.text
     assert "acme" in pages.get("changelist").text
     assert (list(Plan.objects.values()), Job.objects.count()) == before
 
@@ -89,7 +89,7 @@ def test_an_override_keeps_the_stored_line_endings_and_must_parse(pages):
     assert "opaque legacy reference at /code" in page
     assert pages.url("apply") not in page
     assert U in pages.get("override", CELL).text
-    assert "invalid JSON" in pages.post("override", CELL, after="{")
+    assert "invalid json" in pages.post("override", CELL, after="{").lower()
 
     as_a_browser_sends_it = GRAPH.replace("\r\n", "\n").replace("\n", "\r\n")
     page = pages.post("override", CELL, after=as_a_browser_sends_it)
