@@ -24,6 +24,8 @@ class NearbyPaginator(Paginator):  # type: ignore[type-arg]
 
     def page(self, number: int | str) -> "Page[Any]":
         """Skips the earlier pages in an index, where an OFFSET would read every row of them."""
+        if self.validate_number(number) == 1:
+            return super().page(number)
         keys: Any = super().page(number).object_list
         on_page = self.rows.filter(pk__in=list(keys.values_list("pk", flat=True)))
         return Page(on_page, self.validate_number(number), self)
