@@ -147,5 +147,4 @@ def test_more_tenants_take_no_more_queries(fleet, console):
     queries()
     few = queries()
     lose(range(1, 61))
-    # A list that is longer than a page reads that page's keys first.
-    assert all(more <= fewer + 1 for more, fewer in zip(queries(), few, strict=True))
+    assert queries() == few

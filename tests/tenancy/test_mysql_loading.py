@@ -1,8 +1,8 @@
 """The LOAD DATA path: odd tables, demanding targets, and moves that end in mid-load."""
 
-import os
 import signal
 import socket
+import sys
 from contextlib import closing
 
 import pytest
@@ -15,6 +15,10 @@ from tests.support.mysql_servers import products
 from tests.support.processes import stopped_at
 from tests.support.servers import wait_for
 
+# Through a small parent, because a child's peak starts at its parent's size.
+PEAK_KILOBYTES = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 MEMBERS = ", ".join(f"'{n}'" for n in range(64, 0, -1))
 ODD = {
     "names": r"""CREATE TABLE t (`@xolo_1` INT, `a``b, c` ENUM('x', 'y'), `ñ %s\` BIT(3),
@@ -124,10 +128,9 @@ def test_eight_loaders_of_long_rows_stay_under_200_mb(mysql, xolo):
     rows = "SELECT REPEAT(X'00', 65000) b FROM orders a, orders b, orders c, orders d, orders e"
     for n in range(8):
         mysql.source.sql(f"CREATE TABLE t{n} AS {rows}; ANALYZE TABLE t{n}", mysql.database)
-    mover = xolo.start(*mysql.command, "--jobs", "8", "--drop-source")
-    _, status, usage = os.wait4(mover.pid, 0)
-    assert status == 0, mover.stderr
-    assert usage.ru_maxrss < 200 * 1024
+    mover = [sys.executable, "manage.py", *mysql.command, "--jobs", "8", "--drop-source"]
+    printed = xolo.spawn(sys.executable, "-c", PEAK_KILOBYTES, *mover).wait().stdout
+    assert int(printed.split()[-1]) < 200 * 1024
 
 
 def test_a_loader_gives_up_on_a_greeting_but_never_on_a_statement(mysql_sites, monkeypatch):

@@ -89,10 +89,14 @@ def takes_turns(target: Server, table: Table) -> bool:
 
 
 def statement(table: Table, columns: Sequence[Column]) -> str:
-    variables = {each: f"@xolo_{n}" for n, each in enumerate(columns) if each.type in BY_NUMBER}
+    assigned = {each: "CAST({} AS UNSIGNED)" for each in columns if each.type in BY_NUMBER}
+    if assigned:
+        # A SET clause that leaves the AUTO_INCREMENT column out has its 0 replaced by a new number.
+        assigned |= {each: "{}" for each in columns if each.counts}
+    variables = {each: f"@xolo_{n}" for n, each in enumerate(assigned)}
     fields = ", ".join(variables.get(column, column.sql) for column in columns)
-    casts = ", ".join(f"{each.sql} = CAST({name} AS UNSIGNED)" for each, name in variables.items())
-    assignments = f" SET {casts}" if casts else ""
+    terms = [f"{each.sql} = {form.format(variables[each])}" for each, form in assigned.items()]
+    assignments = f" SET {', '.join(terms)}" if terms else ""
     return f"LOAD DATA LOCAL INFILE 'rows' INTO TABLE {table.sql} {FORMAT} ({fields}){assignments}"
 
 
