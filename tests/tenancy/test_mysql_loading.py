@@ -123,6 +123,7 @@ def test_a_loader_that_waits_on_the_target_is_ended(mysql, xolo, ending):
     mysql.assert_lives_on(mysql.source)
 
 
+@pytest.mark.slow
 def test_eight_loaders_of_long_rows_stay_under_200_mb(mysql, xolo):
     # Escaping doubles these bytes, and each row is just short enough to be loaded.
     rows = "SELECT REPEAT(X'00', 65000) b FROM orders a, orders b, orders c, orders d, orders e"

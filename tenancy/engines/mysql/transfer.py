@@ -20,7 +20,7 @@ STATEMENT_BYTES = 256 << 10
 # A row with more than this in its strings takes the other way. Together with ROWS_AT_ONCE, this
 # bounds what a session holds in memory.
 WIDE_ROW_BYTES = 64 << 10
-ROWS_AT_ONCE = 64
+ROWS_AT_ONCE = 24
 MOST_CHUNK_BYTES = 4 << 20
 
 Counter = Callable[[int], None]
