@@ -1,5 +1,6 @@
 """Random configurations, from few values so that conditions meet at their edges."""
 
+import pytest
 import random
 from decimal import Decimal
 
@@ -113,6 +114,7 @@ def test_nothing_is_negative_or_above_the_amount_or_a_cap(case):
 
 @quick
 @given(cases(), st.randoms())
+@pytest.mark.slow
 def test_the_order_of_the_benefits_does_not_matter(case, rng):
     benefits, paid = case
     assert decide(rng.sample(benefits, len(benefits)), **paid) == decide(benefits, **paid)

@@ -265,6 +265,7 @@ def test_a_worker_goes_back_to_its_queue_between_turns(fleet, monkeypatch):
     assert (turns, batches.get_batch(batch.pk).state) == (4, "succeeded")
 
 
+@pytest.mark.slow
 def test_killing_a_worker_in_mid_drain_loses_nothing(postgres_sites, redis_server, unique):
     one, two = postgres_sites
     logins = dict(one.create_shop(f"{unique}_{number}") for number in range(6))

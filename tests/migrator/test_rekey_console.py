@@ -1,5 +1,6 @@
 """Discovering, converting and reverting another schema in the console."""
 
+import pytest
 from django.contrib.auth.models import Permission, User
 
 from migrator.models import Plan
@@ -67,6 +68,7 @@ def test_a_mistake_can_be_corrected_and_only_a_superuser_edits_a_profile(
     assert db.column("SELECT was FROM customer ORDER BY id") == [1, 2, 3]
 
 
+@pytest.mark.slow
 def test_a_schema_tenant_goes_through_two_conversions_and_back(
     control, pg_one, unique, xolo, tmp_path
 ):

@@ -327,6 +327,7 @@ def test_41_statements_on_events_do_not_grow_with_users_and_one_writes(db, monke
     assert sum("UPDATE " in each or "INSERT INTO" in each for each in few) == 1
 
 
+@pytest.mark.slow
 def test_rows_that_a_policy_hides_are_named_and_never_skipped(postgres, unique):
     postgres.script(
         f"""CREATE ROLE {unique} LOGIN PASSWORD 'pw'; GRANT ALL ON SCHEMA public TO {unique};

@@ -18,6 +18,7 @@ def environment(empty, xolo):
     return {"XOLO_DATABASE_URL": url, **keys}
 
 
+@pytest.mark.slow
 def test_false_refuses_and_true_migrates_once_under_a_lock(empty, xolo, environment):
     def refusal():
         return xolo("serve", status=1, XOLO_STORAGE_AUTO_MIGRATE="false", **environment).stderr

@@ -43,6 +43,7 @@ def shared(control, pg_one, unique):
     database.drop()
 
 
+@pytest.mark.slow
 def test_a_schema_is_converted_while_its_neighbour_holds_every_lock(shared):
     ours, theirs = Schema(shared, "acme").create(), Schema(shared, "other").create()
     shared.script("CREATE TABLE t (a int); CREATE INDEX idx_plugin_node_secret_node_key ON t (a)")

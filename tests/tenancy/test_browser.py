@@ -1,5 +1,6 @@
 """The console in Chromium, with real workers behind it."""
 
+import pytest
 from tenancy.jobs import queue
 from tenancy.models import Job, KeptCopy, Tenant
 
@@ -10,6 +11,7 @@ def press(page, name):
     ).locator("visible=true").first.click()
 
 
+@pytest.mark.slow
 def test_an_operator_registers_servers_adopts_pagila_and_moves_it(
     xolo, page, pg_one, pg_two, samples, unique, redis_server
 ):

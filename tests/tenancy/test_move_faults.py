@@ -154,6 +154,7 @@ def test_a_mover_stalled_before_dropping_the_source_spares_what_moved_back(scene
 
 
 @pytest.mark.parametrize("number", ["SIGINT", "SIGTERM"])
+@pytest.mark.slow
 def test_ctrl_c_rolls_back(scene, xolo, number):
     mover = faulty(xolo, number, "rows", *scene.command, "--json").wait(1)
     assert mover.json()["state"] == "cancelled"

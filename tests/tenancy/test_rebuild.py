@@ -179,6 +179,7 @@ def test_damage_to_the_copy_fails_the_move(crossing):
 
 
 @pytest.mark.parametrize("point", ["schema", "rows", "switch", "activate"])
+@pytest.mark.slow
 def test_a_killed_rebuild_is_recovered(crossing, xolo, point):
     faulty = (sys.executable, "-m", "tests.support.faulty", "SIGKILL", point)
     xolo.spawn(*faulty, *crossing.command).wait(-signal.SIGKILL)

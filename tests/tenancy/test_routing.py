@@ -182,6 +182,7 @@ def test_another_process_follows_a_move_and_closes_its_old_connections(
     pool.close_idle("acme")
 
 
+@pytest.mark.slow
 def test_a_task_waits_out_maintenance_on_a_real_worker(pair, xolo, sqlite_sites):
     def stored(slug):
         return sqlite_sites[0].sql("SELECT text FROM notes_note WHERE id > 2", f"{slug}.sqlite3")

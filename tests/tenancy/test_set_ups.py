@@ -1,5 +1,6 @@
 """The product away from its embedded set-up: in production, and in another project."""
 
+import pytest
 import os
 import signal
 import sys
@@ -53,6 +54,7 @@ def test_tenancy_works_in_a_fresh_django_project(xolo, tmp_path):
     assert printed.split() == ["welcome", *5 * ["200"], "set()"]
 
 
+@pytest.mark.slow
 def test_the_production_set_up_shares_out_slots_and_recovers(
     xolo, pg_one, pg_two, redis_server, unique
 ):
