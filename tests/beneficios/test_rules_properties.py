@@ -1,9 +1,9 @@
 """Random configurations, from few values so that conditions meet at their edges."""
 
-import pytest
 import random
 from decimal import Decimal
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

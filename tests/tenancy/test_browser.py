@@ -1,6 +1,7 @@
 """The console in Chromium, with real workers behind it."""
 
 import pytest
+
 from tenancy.jobs import queue
 from tenancy.models import Job, KeptCopy, Tenant
 

@@ -1,10 +1,10 @@
 """The product away from its embedded set-up: in production, and in another project."""
 
-import pytest
 import os
 import signal
 import sys
 
+import pytest
 from cryptography.fernet import Fernet
 
 from tests.support.processes import ROOT
