@@ -111,7 +111,13 @@ def move_under_load(rig: Rig, xolo: Xolo, to: str, *options: str) -> tuple[float
     moments = bank.acknowledged.values()
     result["rate"] = len(moments) / (max(moments) - min(moments))
     gap = bank.longest_gap() * 1000
-    print(f"    {' '.join(options)}: {gap:,.0f} ms", file=sys.stderr, flush=True)
+    paused = result["paused_at"] - time.time() + time.monotonic()
+    result["cutover_gap"] = bank.longest_gap(paused, paused + result["pause_ms"] / 1000) * 1000
+    print(
+        f"    {' '.join(options)}: {gap:,.0f} ms, {result['cutover_gap']:,.0f} ms at the switch",
+        file=sys.stderr,
+        flush=True,
+    )
     return gap, result
 
 
@@ -132,6 +138,7 @@ def measure(rig: Rig, xolo: Xolo, moves: int) -> None:
 
     print(
         f"  longest gap: median {median(gaps):.0f} ms, worst {max(gaps):.0f} ms; "
+        f"at the cutover {middle('cutover_gap'):.0f} ms; "
         f"pause as Xolo reports it {middle('pause_ms'):.0f} ms; "
         f"{sum(result['attempts'] - 1 for result in results)} cutovers missed\n"
         f"  whole move {middle('seconds'):.1f} s, {middle('megabytes'):.0f} MB, "

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from itertools import pairwise
+from math import inf
 from typing import Any, Self
 
 ACCOUNTS = 200
@@ -76,9 +77,13 @@ class Bank:
             assert time.monotonic() < deadline, "the clients cannot write"
             time.sleep(0.01)
 
-    def longest_gap(self) -> float:
-        """Between one acknowledged write and the next, in seconds."""
-        return max(after - before for before, after in pairwise(sorted(self.acknowledged.values())))
+    def longest_gap(self, since: float = 0, until: float = inf) -> float:
+        """Between one acknowledged write and the next, of the gaps that touch those moments."""
+        return max(
+            after - before
+            for before, after in pairwise(sorted(self.acknowledged.values()))
+            if after >= since and before <= until
+        )
 
     def audit(self) -> None:
         """Every acknowledged transfer is there once, and every balance is what they add up to."""
