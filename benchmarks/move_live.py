@@ -107,7 +107,7 @@ def move_under_load(rig: Rig, xolo: Xolo, to: str, *options: str) -> tuple[float
         bank.await_writes(50)
     bank.audit()
     result = json.loads(printed) | {"seconds": seconds, "megabytes": megabytes}
-    assert result["source_dropped"], "the proof was not a full match"
+    assert result["source_dropped"], xolo.run("tenants", "log", "bench")[0]
     moments = bank.acknowledged.values()
     result["rate"] = len(moments) / (max(moments) - min(moments))
     gap = bank.longest_gap() * 1000

@@ -10,7 +10,7 @@ import pytest
 
 from tenancy.engines.base import Login
 from tenancy.engines.mysql import locks
-from tenancy.engines.mysql.live import changes
+from tenancy.engines.mysql.live import changes, stream
 from tenancy.engines.mysql.live.clone import MysqlLiveClone
 from tenancy.servers import update_server
 from tests.support.cases import cases, read_case
@@ -133,6 +133,25 @@ def test_a_transaction_too_large_to_hold_is_streamed(mysql, monkeypatch):
     mysql.moved(at={"cutover": lambda: mysql.source.host.script(work, mysql.database)})
     query = "SELECT id, LENGTH(body) FROM big ORDER BY id"
     assert mysql.run(query, on=mysql.target) == [(6, size), (7, 1)]
+
+
+@pytest.mark.parametrize(("may_stop_quoting", "most_per_row"), [(True, 500), (False, 5000)])
+def test_replaying_does_not_flood_the_targets_log(
+    mysql, monkeypatch, global_setting, may_stop_quoting, most_per_row
+):
+    target = mysql.target.host
+    if not target.is_mariadb:
+        global_setting(target, "binlog_rows_query_log_events", "ON")
+    if not may_stop_quoting:
+        monkeypatch.setattr(stream, "stop_quoting", lambda *_: False)
+    mysql.run("CREATE TABLE many (id int PRIMARY KEY)")
+
+    def logged():
+        return sum(size for _, size, *_ in target.sql("SHOW BINARY LOGS"))
+
+    before = logged()
+    move_while(mysql, "create", "".join(f"INSERT INTO many VALUES ({n});" for n in range(1000)))
+    assert logged() - before < 1000 * most_per_row
 
 
 def test_a_write_that_would_not_be_logged_is_refused(mysql):

@@ -12,14 +12,30 @@ from contextlib import closing
 from tenancy.engines.base import Artifact
 from tenancy.engines.live import schema_changed
 from tenancy.engines.mysql import fence, locks
-from tenancy.engines.mysql.connection import A_YEAR, Server, Session, ident, literal
+from tenancy.engines.mysql.connection import A_YEAR, Server, Session, code_of, ident, literal
 from tenancy.engines.mysql.live.binlog import Position, Reader
 from tenancy.engines.mysql.live.changes import Filter, Format, Marker, Rows, Truncate
 from tenancy.errors import EngineError
 
+NEEDS_PRIVILEGE = 1227
 # Nobody reads the target yet, so many of the source's transactions can share one of its own.
 BATCH_BYTES = 256 << 10
+# For a target that logs a statement's whole text again with each event in it.
+QUOTED_STATEMENT_BYTES = 2 << 10
 DOING = "replaying the source's changes"
+
+
+def stop_quoting(target: Server, session: Session) -> bool:
+    """Whether the target's own log now leaves out the text of the session's statements."""
+    name = "binlog_annotate_row_events" if target.is_mariadb else "binlog_rows_query_log_events"
+    if target.settings["log_bin"] == target.settings[name] == "ON":
+        try:
+            session.set({name: 0})
+        except EngineError as error:
+            if code_of(error) != NEEDS_PRIVILEGE:
+                raise
+            return False
+    return True
 
 
 class Stream:
@@ -39,7 +55,11 @@ class Stream:
         self.session = target.connect(fenced.name)
         self.session.set({"innodb_lock_wait_timeout": A_YEAR})
         self.packet: int = self.session.value("SELECT @@max_allowed_packet")
-        self.batch = bytearray()
+        is_quiet = stop_quoting(target, self.session)
+        self.statement_bytes = BATCH_BYTES if is_quiet else QUOTED_STATEMENT_BYTES
+        # The events of each statement, and how many bytes they are together.
+        self.batch: list[bytearray] = []
+        self.batched = 0
 
         self.sent = 0
         self.arrived = Marker(0, False)
@@ -103,10 +123,8 @@ class Stream:
             self._empty(table)
         for change in self.filter.changes(self.reader):
             if isinstance(change, Rows):
-                if len(self.batch) + len(change.events) > BATCH_BYTES:
-                    self._flush()
                 if change.table not in self.awaiting_truncate:
-                    self.batch += change.events
+                    self._add(change.events)
                 continue
             self._flush()
             match change:
@@ -150,12 +168,21 @@ class Stream:
             self.progress.notify_all()
             self.progress.wait_for(lambda: self.is_over or self.last != marker.number)
 
+    def _add(self, events: bytes) -> None:
+        if self.batched + len(events) > BATCH_BYTES:
+            self._flush()
+        if not self.batch or len(self.batch[-1]) + len(events) > self.statement_bytes:
+            self.batch.append(bytearray())
+        self.batch[-1] += events
+        self.batched += len(events)
+
     def _flush(self) -> None:
         if self.batch:
             self.session.run("BEGIN", DOING)
-            self._apply(self.batch)
+            for events in self.batch:
+                self._apply(events)
             self.session.run("COMMIT", DOING)
-            self.batch = bytearray()
+            self.batch, self.batched = [], 0
 
     def _apply(self, events: bytes | bytearray) -> None:
         text, room = base64.b64encode(events), self.packet - 100
