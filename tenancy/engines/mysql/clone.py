@@ -50,7 +50,7 @@ class MysqlClone(Clone):
         # For the large tables: clauses of ALTER TABLE that wait until the rows are in.
         self.indexes: dict[str, list[str]] = {}
         self.foreign_keys: dict[str, list[str]] = {}
-        self.counting = threading.Lock()
+        self.counting = threading.Condition()
         self.crew = Crew(2 * request.parallelism, self.tick)
 
     def read_source(self) -> None:
@@ -104,11 +104,12 @@ class MysqlClone(Clone):
         with self.intake.loaders_beside(self.writers):
             copies = pieces.joined(self.pieces, self.intake.takes_turns)
             self.unfinished = Counter(piece.table.name for piece in copies)
+            self.under_way = self.unfinished.copy()
             # The checksums come last, to fill the time in which the largest table is indexed.
             tasks = [
                 *(partial(self._start_piece, piece) for piece in copies),
                 *(partial(self._sum_source, piece) for piece in self.pieces),
-                *(partial(self._sum_target_early, piece) for piece in self.pieces),
+                *(partial(self._sum_target_early, piece) for piece in reversed(self.pieces)),
             ]
             workers = pairs[: pieces.useful_workers(copies)]
             self.crew.run(workers, tasks, lambda pair, task: task(pair))
@@ -201,16 +202,27 @@ class MysqlClone(Clone):
     def _sum_target_early(self, piece: Piece, pair: tuple[Session, Session]) -> None:
         """Only while an index is being built. After that, more sessions share what is left."""
         name = piece.table.name
-        if self.indexes and name in self.large and not self.unfinished[name]:
+        if name not in self.large:
+            return
+        with self.counting:
+            # Every copy was started before this task, so the wait ends.
+            self.counting.wait_for(lambda: not self.under_way[name])
+        has_wide_rows = any(each.table.name == name for each in self.with_wide_rows)
+        if self.indexes and not has_wide_rows:
             pair[1].set(PATIENT)
             self._sum_target(pair[1], piece)
 
     def _start_piece(self, piece: Piece, pair: tuple[Session, Session]) -> None:
         name = piece.table.name
         self.progress[name].state = "copying"
-        if self.copy_narrow_rows(*pair, piece):
-            self.with_wide_rows.append(piece)
-        else:
+        try:
+            if has_wide_rows := self.copy_narrow_rows(*pair, piece):
+                self.with_wide_rows.append(piece)
+        finally:
+            with self.counting:
+                self.under_way[name] -= 1
+                self.counting.notify_all()
+        if not has_wide_rows:
             self._finish_piece(pair[1], name)
 
     def _complete_piece(self, pair: tuple[Session, Session], piece: Piece) -> None:
