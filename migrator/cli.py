@@ -26,7 +26,7 @@ from migrator.profiles import load_profile, read_profile
 from migrator.stores import dsn
 from migrator.stores.base import Store
 from tenancy.errors import Cancelled, XoloError
-from tenancy.text import printable
+from tenancy.text import printable, reader_may_leave
 
 AUTO_MIGRATE = "XOLO_STORAGE_AUTO_MIGRATE"
 WARNING = (
@@ -254,8 +254,6 @@ def run(kind: Callable[[Namespace], Target], options: Namespace) -> int:
             return ACTIONS[options.action](kind(options), options)
         except KeyboardInterrupt:
             raise Cancelled("it was cancelled. Nothing was changed.") from None
-    except BrokenPipeError:
-        return 1
     except XoloError as error:
         document = error.report.as_dict() if isinstance(error, Blocked) else {}
         if options.json:
@@ -268,6 +266,7 @@ def run(kind: Callable[[Namespace], Target], options: Namespace) -> int:
         handle_signals(earlier)
 
 
+@reader_may_leave()
 def run_unless_tenant(program: str, argv: list[str]) -> None:
     """Exits, unless the command names a tenant and so needs the control database."""
     parser = ArgumentParser(program, description=arguments.DESCRIPTION, add_help=False)

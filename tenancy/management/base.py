@@ -8,7 +8,7 @@ import sys
 import threading
 from argparse import ArgumentParser
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from django.core.management.base import BaseCommand
@@ -19,7 +19,7 @@ from tenancy.jobs import queue
 from tenancy.management.terminal import Terminal
 from tenancy.models import Job
 from tenancy.models.log import acting_as
-from tenancy.text import printable
+from tenancy.text import printable, reader_may_leave
 
 
 class Failure(XoloError):
@@ -111,6 +111,7 @@ class XoloCommand(BaseCommand):
 
         return add
 
+    @reader_may_leave()
     def run_from_argv(self, argv: list[str]) -> None:
         try:
             super().run_from_argv(argv)
@@ -147,10 +148,14 @@ class XoloCommand(BaseCommand):
             return f"cli:{os.getuid()}"
 
     def say(self, text: str) -> None:
-        self.stderr.write(printable(text), style_func=str)
+        # A terminal that has gone away must not stop a drain.
+        with suppress(OSError):
+            self.stderr.write(printable(text), style_func=str)
 
     def show(self, document: object, text: str) -> None:
-        self.stdout.write(json.dumps(document, indent=2) if self.json else printable(text))
+        # The work is done, and the exit status must say how it went.
+        with suppress(BrokenPipeError):
+            self.stdout.write(json.dumps(document, indent=2) if self.json else printable(text))
 
     def show_table(
         self, rows: Sequence[dict[str, Any]], columns: Sequence[str], empty: str
@@ -178,5 +183,5 @@ class XoloCommand(BaseCommand):
         if job.state != Job.State.SUCCEEDED:
             raise Failure(job.error_code, f"{job.error}\n{job.advice}".strip(), job.as_dict())
         if job.advice:
-            self.stderr.write(job.advice)
+            self.say(job.advice)
         self.show(job.as_dict(), job.summary)

@@ -94,3 +94,29 @@ def test_a_terminal_shows_a_bar_for_each_table(postgres, xolo):
     assert mover.wait() == 0
     assert "━" in shown.decode()
     assert "Copied big: 2,000,000 rows." in shown.decode()
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_reader_that_leaves_causes_no_traceback_and_stops_no_move(sqlite, xolo, unbuffered):
+    def run(*arguments, stderr=subprocess.PIPE):
+        return subprocess.run(
+            [sys.executable, "manage.py", *arguments],
+            cwd=ROOT,
+            env=xolo.environment | {"PYTHONUNBUFFERED": unbuffered},
+            stdout=unread,
+            stderr=stderr,
+        )
+
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "wb") as unread:
+        listed = run("tenants", "list")
+        assert (listed.returncode, listed.stderr) == (0, b"")
+        assert run("benefits", "export", sqlite.slug).stderr == b""
+        [line] = run("tenants", "show", "nobody", "--json").stderr.splitlines()
+        assert line.startswith(b"TENANCY_TENANT_NOT_FOUND")
+
+        assert run(*sqlite.command, "--drop-source", stderr=unread).returncode == 0
+        assert sqlite.tenant.server.name == "two"
+        assert run("servers", "drain", "two", "--drain-ms", "0", stderr=unread).returncode == 0
+        assert sqlite.tenant.server.name == "one"
