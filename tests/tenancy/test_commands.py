@@ -48,6 +48,9 @@ def test_statuses_are_set_shown_and_logged(sqlite, xolo):
         assert xolo("tenants", verb, sqlite.slug, "--json").json()["status"] == status
     log = xolo("tenants", "log", sqlite.slug, "--json").json()
     assert [line["operation"] for line in log] == ["tenant.adopt", *3 * ["tenant.status"]]
+    plain = xolo("tenants", "log", sqlite.slug).stdout.splitlines()
+    assert [line.split()[3] for line in plain] == ["-", *3 * [log[-1]["actor"]]]
+    assert log[-1]["actor"].startswith("cli:")
 
 
 def test_refusals_have_their_own_codes(sqlite, xolo):

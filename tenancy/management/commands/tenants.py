@@ -149,7 +149,8 @@ class Command(BatchCommand):
         if not entries:
             tenants.get_tenant(slug)
         lines = (
-            f"{e.at:%Y-%m-%d %H:%M:%S}  {e.level:7}  {e.operation}  {e.message}" for e in entries
+            f"{e.at:%Y-%m-%d %H:%M:%S}  {e.level:7}  {e.actor or '-'}  {e.operation}  {e.message}"
+            for e in entries
         )
         self.show([entry.as_dict() for entry in entries], "\n".join(lines))
 
