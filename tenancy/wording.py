@@ -67,7 +67,9 @@ def messages_of(language: str) -> list[Message]:
 
 def word(name: str) -> str:
     """A state, a step or a kind of job."""
-    return pgettext(WORD, name.replace(" ", "_")).replace("_", " ") if name else ""
+    told = pgettext(WORD, name.replace(" ", "_")) if name else ""
+    # English has no catalogue in which to spell it.
+    return told.replace("_", " ").replace("uuid", "UUID")
 
 
 def words_in(text: str) -> str:

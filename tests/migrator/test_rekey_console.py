@@ -66,6 +66,8 @@ def test_a_mistake_can_be_corrected_and_only_a_superuser_edits_a_profile(
     assert pages.client.post(pages.url("profile"), {"text": text}).status_code == 403
     pages.post("apply", digest=pages.plan.digest, **CONFIRMED)
     assert db.column("SELECT was FROM customer ORDER BY id") == [1, 2, 3]
+    job_page = pages.post("revert", digest=pages.plan.digest, **CONFIRMED)
+    assert ("UUID revert" in job_page, "Uuid" in job_page) == (True, False)
 
 
 @pytest.mark.slow
