@@ -10,6 +10,7 @@ from django.utils.translation import gettext_lazy as _
 
 from migrator import plans
 from migrator.admin import actions, profiles
+from migrator.core.inventory import UNDECIDED
 from migrator.models import Plan
 from tenancy.admin.base import ConsoleAdmin
 from tenancy.admin.tenants import TenantAdmin
@@ -62,11 +63,15 @@ class PlanAdmin(ConsoleAdmin):
         return standing(plan)
 
     def details(self, request: HttpRequest, row: Plan) -> dict[str, Any]:
-        content = row.content
+        content, report = row.content, row.report
+        issues = report.issues if report else []
         families = content.ids.items() if content else ()
         return {
             "standing": standing(row),
-            "report": row.report,
+            "report": report,
+            # The candidates have a table of their own.
+            "issues": [line for line in issues if not line.startswith(UNDECIDED)],
+            "has_undecided": any(line.startswith(UNDECIDED) for line in issues),
             "families": [
                 (family, len(ids), sum(old != new for old, new in ids.items()))
                 for family, ids in families

@@ -10,6 +10,8 @@ from migrator.profiles.lines import Route
 from migrator.stores.base import Store
 from migrator.stores.catalog import Catalog, Column, ForeignKey, Link, Table
 
+UNDECIDED = "undecided candidate"
+
 
 @dataclass(frozen=True)
 class SerializedColumn:
@@ -52,7 +54,7 @@ class Inventory:
         for route, each in profile.entries():
             if each.decision == "undecided":
                 self.undecided.append(
-                    f"undecided candidate: {each}: {each.evidence or 'it is in the profile'}; set "
+                    f"{UNDECIDED}: {each}: {each.evidence or 'it is in the profile'}; set "
                     f'{profile.place(*route, "decision")} to "convert" or "dismiss"'
                 )
             elif each.decision == "convert":

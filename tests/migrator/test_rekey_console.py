@@ -70,6 +70,16 @@ def test_a_mistake_can_be_corrected_and_only_a_superuser_edits_a_profile(
     assert ("UUID revert" in job_page, "Uuid" in job_page) == (True, False)
 
 
+def test_a_blocked_plan_lists_each_candidate_once(console, tmp_path):
+    db = SqliteDatabase(tmp_path / "loose.sqlite")
+    build(db, LOOSE)
+    pages = Pages(console, Adopted(db))
+    page = pages.start(tables="customers")
+    assert pages.plan.standing == "blocked"
+    assert page.count("visits.customer_id [references customers]") == 1
+    assert "Each undecided candidate blocks the conversion." in page
+
+
 @pytest.mark.slow
 def test_a_schema_tenant_goes_through_two_conversions_and_back(
     control, pg_one, unique, xolo, tmp_path
