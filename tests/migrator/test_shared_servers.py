@@ -17,6 +17,13 @@ from tenancy.tenants import adopt_tenant
 from tests.migrator.stores import PROFILE, PostgresDatabase, U, plan
 from tests.migrator.tenants import Adopted
 
+COMMANDS = [
+    ["discover", "--table", "users", "-out", "profile.toml"],
+    ["diagnose"],
+    ["apply", "-writers-stopped"],
+    ["revert", "-writers-stopped"],
+]
+
 
 class Schema(PostgresDatabase):
     def __init__(self, shared, schema):
@@ -86,7 +93,7 @@ def test_a_neighbours_foreign_key_refuses_the_conversion(shared):
 def test_a_mysql_tenant_is_refused_before_anything_starts(control, sqlite, xolo, console):
     acme = Adopted(sqlite)
     Server.objects.update(engine="mysql")
-    for command in (["diagnose"], ["apply", "-writers-stopped"]):
+    for command in COMMANDS:
         refused = xolo("migrate_uuid", *command, "--tenant", "acme", status=1)
         assert "cannot roll it back" in refused.stderr
     page = console.post("/admin/migrator/plan/start/", {"tenant": acme.tenant.pk})
@@ -95,7 +102,8 @@ def test_a_mysql_tenant_is_refused_before_anything_starts(control, sqlite, xolo,
 
 
 @pytest.mark.parametrize("dsn", ["mysql://app:hunter2@db/shop", "app:hunter2@tcp(db:3306)/shop"])
-def test_a_mysql_dsn_is_refused_without_repeating_it(migrate, dsn):
-    refused = migrate(dsn, "apply", "-writers-stopped", status=1)
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command[0])
+def test_a_mysql_dsn_is_refused_without_repeating_it(migrate, dsn, command):
+    refused = migrate(dsn, *command, status=1)
     assert "cannot roll it back" in refused.stderr
     assert "hunter2" not in refused.stderr
