@@ -7,6 +7,7 @@ from typing import Any
 
 from django import forms
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.utils.http import content_disposition_header
 from django.utils.translation import gettext_lazy as _
 
@@ -18,6 +19,7 @@ from beneficios.errors import InvalidConfiguration, unreadable
 from beneficios.sheets import exporting
 from beneficios.sheets.importing import LARGEST_FILE, read_file
 from beneficios.sheets.notation import Notation
+from tenancy.templatetags.console import page_of
 
 # Django refuses a form whose fields add up to more than 2.5 MB.
 LARGEST_KEPT = 2_400_000
@@ -71,7 +73,7 @@ class Import(TenantPage):
         except (KeyError, ValueError, zlib.error):
             raise unreadable("Choose a file.") from None
 
-    def form_valid(self, form: ImportForm) -> HttpResponse:
+    def respond(self, form: ImportForm) -> HttpResponse:
         given = form.cleaned_data
         page: dict[str, Any] = {"form": form}
         try:
@@ -80,25 +82,20 @@ class Import(TenantPage):
                 raise unreadable("The file is too large for this page. Use `benefits import`.")
             page |= {"kept": kept, "kept_name": name}
             notation = Notation(given["decimal_mark"] or None, given["date_order"] or None)
-            self.imported = read_file(content, given["replace"], notation)
-            changes = editing.preview(self.tenant, *self.imported)
+            imported = read_file(content, given["replace"], notation)
+            changes = editing.preview(self.tenant, *imported)
         except InvalidConfiguration as error:
             page |= {"problems": error.problems[:PROBLEMS_SHOWN], "count": len(error.problems)}
-            return self.render_to_response(self.get_context_data(**page))
+            return self.render(**page)
         # Only the very changes that were shown are made, whatever happened in between.
         digest = hashlib.sha256(repr(changes).encode()).hexdigest()
         if self.request.POST.get("confirmed") == digest:
-            self.title = f"Imported {name!r}"
-            return super().form_valid(form)
+            title = f"Imported {name!r}"
+            changes = editing.apply(self.tenant, *imported, self.actor, title)
+            self.tell(f"{title}: {summarise(changes)}")
+            return redirect(page_of(self.subject))
         page |= {"changes": shown(changes), "digest": digest}
-        return self.render_to_response(
-            self.get_context_data(**page, outdated="confirmed" in self.request.POST)
-        )
-
-    def perform(self, form: ImportForm) -> Any:
-        changes = editing.apply(self.tenant, *self.imported, self.actor, self.title)
-        self.tell(f"{self.title}: {summarise(changes)}")
-        return self.subject
+        return self.render(**page, outdated="confirmed" in self.request.POST)
 
 
 def download(response: Any, kind: str, name: str) -> Any:

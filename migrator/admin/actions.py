@@ -158,14 +158,8 @@ class AddOverride(DraftAction):
     def get_form_kwargs(self) -> dict[str, Any]:
         return super().get_form_kwargs() | {"profile": self.subject.profile}
 
-    def perform(self, form: forms.CellForm) -> Plan:
+    def respond(self, form: forms.CellForm) -> HttpResponse:
         plans.add_draft(self.subject, form.cell)
-        return self.subject
-
-    def form_valid(self, form: forms.CellForm) -> HttpResponse:
-        response = super().form_valid(form)
-        if form.errors:
-            return response
         cell = urlencode(dict(zip(("table", "id", "column"), form.cell, strict=True)))
         return redirect(f"{self.pages.url(EditOverride.name, self.subject.pk)}?{cell}")
 

@@ -61,7 +61,7 @@ class Action(FormPage):
     submit: ClassVar["Text"] = ""
     danger: ClassVar[bool] = False
     form_class: type[forms.BaseForm] = forms.Form
-    template_name = "tenancy/action.html"
+    template_name: str = "tenancy/action.html"
 
     # Given to `as_view`.
     pages: Any = None
@@ -116,11 +116,19 @@ class Action(FormPage):
 
     def form_valid(self, form: Any) -> HttpResponse:
         try:
-            following = self.perform(form)
+            return self.respond(form)
         except XoloError as error:
             form.add_error(None, str(error))
             return self.form_invalid(form)
+
+    def respond(self, form: Any) -> HttpResponse:
+        """An action that does not end on a row's page has this in place of `perform`."""
+        following = self.perform(form)
         return redirect(page_of(following) if following else self.pages.url("changelist"))
+
+    def render(self, template: str = "", **context: Any) -> HttpResponse:
+        page = self.get_context_data(**context)
+        return TemplateResponse(self.request, template or self.template_name, page)
 
 
 class ConsoleAdmin(ThemedAdmin):

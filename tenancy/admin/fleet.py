@@ -10,11 +10,10 @@ from django.http import HttpResponse
 from django.utils.translation import gettext_lazy as _
 
 from tenancy.admin.base import Action
-from tenancy.admin.forms import DroppingForm, LoginForm, MoveForm, ServerChoice
+from tenancy.admin.forms import DroppingForm, LoginForm, MoveForm, ServerChoice, password_field
 from tenancy.admin.servers import ServerAdmin
 from tenancy.admin.tenant_actions import Drop
 from tenancy.admin.tenants import TenantAdmin
-from tenancy.errors import XoloError
 from tenancy.fleet import drain, work
 from tenancy.fleet.adoption import Adoption, adopt_matching
 from tenancy.fleet.batches import MOST_AT_ONCE
@@ -31,18 +30,11 @@ class Previewed(Action):
     def preview(self, form: Any) -> dict[str, Any]:
         raise NotImplementedError
 
-    def form_valid(self, form: Any) -> HttpResponse:
+    def respond(self, form: Any) -> HttpResponse:
         signature = Signer(salt=self.name).signature(repr(form.cleaned_data))
         if self.request.POST.get("confirmed") == signature:
-            return super().form_valid(form)
-        try:
-            shown = self.preview(form)
-        except XoloError as error:
-            form.add_error(None, str(error))
-            return self.form_invalid(form)
-        return self.render_to_response(
-            self.get_context_data(form=form, signature=signature, **shown)
-        )
+            return super().respond(form)
+        return self.render(form=form, signature=signature, **self.preview(form))
 
 
 class DrainForm(DroppingForm):
@@ -128,13 +120,7 @@ class AdoptManyForm(LoginForm):
         required=False,
         help_text=_("An application's user that they all share. Empty: each one's owner."),
     )
-    password = forms.CharField(
-        label=_("Password"),
-        required=False,
-        strip=False,
-        widget=forms.PasswordInput({"autocomplete": "new-password"}),
-        help_text=_("Stored encrypted. After a preview, type it again."),
-    )
+    password = password_field(_("Password"), _("Stored encrypted. After a preview, type it again."))
     field_order = ["server", "pattern"]
 
 

@@ -10,7 +10,6 @@ from tenancy import connecting, tenants
 from tenancy.admin import forms
 from tenancy.admin.base import Action
 from tenancy.dropping import request_drop
-from tenancy.errors import XoloError
 from tenancy.jobs import queue
 from tenancy.models import Job, Tenant
 from tenancy.moves.move import request_move
@@ -88,17 +87,12 @@ class Move(TenantAction):
             del form.fields["drop_source"]
         return form
 
-    def form_valid(self, form: forms.MoveForm) -> HttpResponse:
+    def respond(self, form: forms.MoveForm) -> HttpResponse:
         target = form.cleaned_data["target"]
         # The button names the server whose preflight was on the page.
         if self.request.POST.get("confirmed") == target.name:
-            return super().form_valid(form)
-        try:
-            report = preview(self.subject, target, form.options)
-        except XoloError as error:
-            form.add_error(None, str(error))
-            return self.form_invalid(form)
-        return self.render_to_response(self.get_context_data(form=form, report=report))
+            return super().respond(form)
+        return self.render(form=form, report=preview(self.subject, target, form.options))
 
     def perform(self, form: forms.MoveForm) -> Job:
         target = form.cleaned_data["target"]
@@ -172,15 +166,9 @@ class Reveal(Action):
     def is_offered(cls, subject: Tenant) -> bool:
         return bool(subject.server_id)
 
-    def perform(self, form: Any) -> None:
-        self.connection = connecting.reveal(self.subject, self.actor)
-
-    def form_valid(self, form: Any) -> HttpResponse:
-        response = super().form_valid(form)
-        if form.errors:
-            return response
-        self.template_name = "tenancy/reveal.html"
-        return self.render_to_response(self.get_context_data(connection=self.connection))
+    def respond(self, form: Any) -> HttpResponse:
+        connection = connecting.reveal(self.subject, self.actor)
+        return self.render("tenancy/reveal.html", connection=connection)
 
 
 class Hostname(TenantAction):

@@ -41,20 +41,11 @@ class TokenForm(IssueForm):
 class Issue(Action):
     """The secret is in the answer to the POST, and in no session, cookie or later page."""
 
-    secret = ""
-
     def issue(self, given: dict[str, Any]) -> str:
         raise NotImplementedError
 
-    def perform(self, form: IssueForm) -> None:
-        self.secret = self.issue(form.cleaned_data)
-
-    def form_valid(self, form: IssueForm) -> HttpResponse:
-        response = super().form_valid(form)
-        if not self.secret:
-            return response
-        self.template_name = "tenancy/secret.html"
-        return self.render_to_response(self.get_context_data())
+    def respond(self, form: IssueForm) -> HttpResponse:
+        return self.render("tenancy/secret.html", secret=self.issue(form.cleaned_data))
 
 
 class CreateToken(Issue):

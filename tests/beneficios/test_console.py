@@ -173,13 +173,13 @@ def test_the_audit_is_searched_charted_and_exported(shop, console):
 def test_a_key_and_a_token_are_shown_once_and_can_be_revoked(new_shop, console):
     shop = new_shop("acme")
     shop.load(document(benefit()))
-    shop.key = console.post(home(shop, "key"), {"name": "till"}).context["view"].secret
+    shop.key = console.post(home(shop, "key"), {"name": "till"}).context["secret"]
     shop.pay()
     assert shop.key not in console.get(home(shop)).text + str(console.cookies)
     console.post(url(ResolverKey.objects.get(), "revoke"))
     assert shop.post().status_code == 401
     form = {"name": "tool", "days": 1, "scopes": ["benefits:read"], "tenant": "acme"}
-    secret = console.post(url(ApiToken, "create"), form).context["view"].secret
+    secret = console.post(url(ApiToken, "create"), form).context["secret"]
     assert (
         Client().get("/api/v1/", headers={"Authorization": f"Bearer {secret}"}).status_code == 200
     )
