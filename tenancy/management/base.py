@@ -25,9 +25,23 @@ from tenancy.text import printable, reader_may_leave
 class Failure(XoloError):
     """Ends a command with exit 1. `document` is what --json prints beside the error."""
 
-    def __init__(self, code: str, message: str, document: dict[str, object] | None = None) -> None:
+    def __init__(self, code: str, message: str, document: dict[str, Any] | None = None) -> None:
         super().__init__(message)
         self.code, self.document = code, document or {}
+
+
+Subcommand = Callable[[str, str], ArgumentParser]
+
+
+def taking(subcommand: Subcommand, argument: str, **options: Any) -> Subcommand:
+    """For the subcommands that start with the same argument, such as a slug."""
+
+    def add(name: str, summary: str) -> ArgumentParser:
+        added = subcommand(name, summary)
+        added.add_argument(argument, **options)
+        return added
+
+    return add
 
 
 def add_json(parser: ArgumentParser) -> None:
@@ -101,7 +115,7 @@ class XoloCommand(BaseCommand):
         # Abbreviated, --password would be taken for --password-env, and --drop for --drop-source.
         return super().create_parser(prog_name, subcommand, allow_abbrev=False, **kwargs)
 
-    def subcommands(self, parser: ArgumentParser) -> Callable[[str, str], ArgumentParser]:
+    def subcommands(self, parser: ArgumentParser) -> Subcommand:
         actions = parser.add_subparsers(dest="action", required=True)
 
         def add(name: str, summary: str) -> ArgumentParser:
@@ -173,15 +187,20 @@ class XoloCommand(BaseCommand):
         shown = {name: value for name, value in document.items() if value not in (None, "", {})}
         self.show(document, "\n".join(f"{name}: {value}" for name, value in shown.items()))
 
+    def run_inline(self, request: Callable[[], Job]) -> Job:
+        """Shows its progress, and raises `Failure` unless it succeeds."""
+        with closing(Terminal(self.stderr)) as terminal:
+            job = queue.inline(request, terminal, cancel_on_signals)
+        if job.state != Job.State.SUCCEEDED:
+            raise Failure(job.error_code, f"{job.error}\n{job.advice}".strip(), job.as_dict())
+        return job
+
     def run_job(self, request: Callable[[], Job], background: bool = False) -> None:
         if background:
             job = queue.in_background(request)
             self.show(job.as_dict(), f"Queued {job}. Follow it with `jobs show {job.pk}`.")
             return
-        with closing(Terminal(self.stderr)) as terminal:
-            job = queue.inline(request, terminal, cancel_on_signals)
-        if job.state != Job.State.SUCCEEDED:
-            raise Failure(job.error_code, f"{job.error}\n{job.advice}".strip(), job.as_dict())
+        job = self.run_inline(request)
         if job.advice:
             self.say(job.advice)
         self.show(job.as_dict(), job.summary)

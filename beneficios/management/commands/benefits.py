@@ -17,7 +17,7 @@ from beneficios.sheets import cells, exporting
 from beneficios.sheets.notation import DateOrder, DecimalMark, Notation
 from tenancy import credentials
 from tenancy.errors import InvalidInput
-from tenancy.management.base import Failure, XoloCommand
+from tenancy.management.base import Failure, XoloCommand, taking
 from tenancy.tenants import get_tenant
 
 CHANGES_SHOWN = 200
@@ -45,12 +45,7 @@ class Command(XoloCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         subcommand = self.subcommands(parser)
-
-        def add(name: str, summary: str) -> ArgumentParser:
-            added = subcommand(name, summary)
-            added.add_argument("slug")
-            return added
-
+        add = taking(subcommand, "slug")
         load = add("import", "Add and update by code, from JSON, CSV or XLSX. All or nothing.")
         load.add_argument("file", help="- for standard input")
         load.add_argument("--replace", action="store_true", help="deactivate unlisted benefits")

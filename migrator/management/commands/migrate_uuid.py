@@ -1,7 +1,7 @@
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
@@ -16,9 +16,7 @@ from migrator.errors import Refused
 from migrator.jobs import STILL_FENCED
 from migrator.models import Plan
 from migrator.stores.base import Store
-from tenancy.jobs import queue
-from tenancy.management.base import Failure, XoloCommand, cancel_on_signals
-from tenancy.management.terminal import Terminal
+from tenancy.management.base import Failure, XoloCommand
 from tenancy.models import Job
 from tenancy.tenants import get_tenant
 
@@ -74,15 +72,15 @@ class TenantTarget(cli.Target):
         )
 
     def _run(self, request: Callable[[], Job]) -> tuple[dict[str, Any], str]:
-        with closing(Terminal(self.command.stderr)) as terminal:
-            job = queue.inline(request, terminal, cancel_on_signals)
-        if job.state == Job.State.SUCCEEDED:
-            return job.as_dict(), f"{job.summary} {job.advice}".strip()
-        if job.error_code == Blocked.code:
-            blocked = Plan.objects.get(job=job)
-            if (content := blocked.content) and (report := blocked.report):
-                raise Blocked(content, report)
-        raise Failure(job.error_code, f"{job.error}\n{job.advice}".strip())
+        try:
+            job = self.command.run_inline(request)
+        except Failure as failure:
+            if failure.code == Blocked.code:
+                blocked = Plan.objects.get(job=failure.document["job"])
+                if (content := blocked.content) and (report := blocked.report):
+                    raise Blocked(content, report) from None
+            raise
+        return job.as_dict(), f"{job.summary} {job.advice}".strip()
 
 
 class Command(XoloCommand):

@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from tenancy.fleet import batches
-from tenancy.management.base import add_background
+from tenancy.management.base import add_background, taking
 from tenancy.management.batching import BatchCommand, report
 from tenancy.models import Batch
 
@@ -14,12 +14,7 @@ class Command(BatchCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         subcommand = self.subcommands(parser)
-
-        def command(name: str, summary: str) -> ArgumentParser:
-            added = subcommand(name, summary)
-            added.add_argument("batch", type=int)
-            return added
-
+        command = taking(subcommand, "batch", type=int)
         subcommand("list", f"List the latest {LISTED} batches.")
         command("show", "Show how a batch is going, and which tenants failed.")
         command("pause", "Start no more tenants. Those under way finish.")

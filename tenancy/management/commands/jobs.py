@@ -3,7 +3,7 @@ from typing import Any
 
 from tenancy.errors import InvalidInput
 from tenancy.jobs import queue
-from tenancy.management.base import XoloCommand
+from tenancy.management.base import XoloCommand, taking
 from tenancy.models import Job
 from tenancy.moves.live import request_cutover
 
@@ -20,13 +20,12 @@ class Command(XoloCommand):
     help = "List, follow and cancel jobs."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        command = self.subcommands(parser)
-        command("list", f"List the latest {LISTED} jobs.")
-        command("show", "Show how a job is going, or how it ended.").add_argument("job", type=int)
-        command("cancel", "Roll back a job that has not switched yet.").add_argument(
-            "job", type=int
-        )
-        command("cutover", "End the hold of a live move.").add_argument("job", type=int)
+        subcommand = self.subcommands(parser)
+        command = taking(subcommand, "job", type=int)
+        subcommand("list", f"List the latest {LISTED} jobs.")
+        command("show", "Show how a job is going, or how it ended.")
+        command("cancel", "Roll back a job that has not switched yet.")
+        command("cutover", "End the hold of a live move.")
 
     def do_cutover(self, job: int, **_: Any) -> None:
         request_cutover(get_job(job), self.actor)

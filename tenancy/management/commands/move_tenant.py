@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from functools import partial
 from typing import Any
 
-from tenancy.management.base import Failure, XoloCommand, add_background, add_json
+from tenancy.management.base import XoloCommand, add_background, add_json
 from tenancy.management.moving import add_move_options, move_options
 from tenancy.moves.move import request_move
 from tenancy.moves.options import MoveOptions
@@ -51,8 +51,6 @@ class Command(XoloCommand):
 
     def show_report(self, report: Report) -> None:
         lines = [report.headline, *(f"Note: {note}" for note in report.findings.notes)]
-        if refusal := report.refusal():
-            if not self.json:
-                self.show(None, "\n".join(lines))
-            raise Failure(refusal.code, refusal.message, report.as_dict())
-        self.show(report.as_dict(), "\n".join([*lines, "Nothing blocks the move."]))
+        if not (refusal := report.refusal()):
+            lines.append("Nothing blocks the move.")
+        self.show_outcome(report.as_dict(), "\n".join(lines), refusal)

@@ -6,7 +6,7 @@ from tenancy.errors import NoServerAvailable, Unhealthy
 from tenancy.fleet import drain, health
 from tenancy.fleet.placement import Plan
 from tenancy.forgetting import forget_server
-from tenancy.management.base import add_background, add_password_env, password_from, table
+from tenancy.management.base import add_background, add_password_env, password_from, table, taking
 from tenancy.management.batching import BatchCommand, size_text
 from tenancy.management.moving import add_move_options, move_options
 from tenancy.models import Finding, Server
@@ -46,13 +46,13 @@ class Command(BatchCommand):
     help = "Register, check and drain database servers."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        command = self.subcommands(parser)
+        subcommand = self.subcommands(parser)
+        command = taking(subcommand, "name")
         for name, summary in [
             ("add", "Test a server and register it."),
             ("update", "Change a server's address, password or capacity."),
         ]:
             each = command(name, summary)
-            each.add_argument("name")
             each.add_argument("--url", required=name == "add", help=URL_HELP)
             add_password_env(each)
             each.add_argument("--max-tenants", type=int, metavar="N", help="default: no limit")
@@ -61,14 +61,12 @@ class Command(BatchCommand):
                 metavar="HOST:PORT",
                 help="by which other servers reach it in a live move; default: the URL's",
             )
-        command("list", "List the servers and their load.")
-        command("test", "Connect to a server as its admin.").add_argument("name")
-        command("remove", "Unregister an empty server.").add_argument("name")
+        subcommand("list", "List the servers and their load.")
+        command("test", "Connect to a server as its admin.")
+        command("remove", "Unregister an empty server.")
         forget = command("forget", "Unregister a server that is gone for good, whatever it held.")
-        forget.add_argument("name")
         forget.add_argument("--confirm", metavar="NAME", default="", help="its name again")
         draining = command("drain", "Move every tenant off a server. Ctrl-C pauses the drain.")
-        draining.add_argument("name")
         draining.add_argument("--to", metavar="NAME", help="default: spread over those that suit")
         draining.add_argument(
             "--per-server",
@@ -81,8 +79,8 @@ class Command(BatchCommand):
         add_move_options(draining)
         draining.add_argument("--dry-run", action="store_true", help="show the plan only")
         add_background(draining)
-        command("reopen", "Let Xolo choose a drained server again.").add_argument("name")
-        command("check", "Run the health check now. It changes no server.").add_argument(
+        command("reopen", "Let Xolo choose a drained server again.")
+        subcommand("check", "Run the health check now. It changes no server.").add_argument(
             "name", nargs="?", help="default: every server"
         )
 

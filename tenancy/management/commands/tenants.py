@@ -9,7 +9,7 @@ from tenancy.engines.base import Login
 from tenancy.errors import BatchIncomplete
 from tenancy.fleet import migrating, schemas
 from tenancy.fleet.adoption import adopt_matching
-from tenancy.management.base import add_background, add_password_env, password_from, table
+from tenancy.management.base import add_background, add_password_env, password_from, table, taking
 from tenancy.management.batching import BatchCommand
 from tenancy.models import LogEntry, Tenant, TenantSchema, TenantSize
 from tenancy.provisioning import request_create
@@ -34,12 +34,7 @@ class Command(BatchCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         subcommand = self.subcommands(parser)
-
-        def command(name: str, summary: str) -> ArgumentParser:
-            added = subcommand(name, summary)
-            added.add_argument("slug")
-            return added
-
+        command = taking(subcommand, "slug")
         create = command("create", "Create a tenant with its own database and user, or retry that.")
         create.add_argument("--server", metavar="NAME", help="default: the least loaded")
         add_background(create)
