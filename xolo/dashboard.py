@@ -28,7 +28,7 @@ def some(rows: QuerySet[Any]) -> dict[str, Any]:
 
 
 def jobs() -> dict[str, Any]:
-    every = Job.objects.defer("progress", "result")
+    every = Job.objects.brief()
     tried_again = Job.objects.filter(
         tenant=OuterRef("tenant"), kind=OuterRef("kind"), pk__gt=OuterRef("pk")
     )

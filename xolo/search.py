@@ -41,7 +41,7 @@ def find(request: HttpRequest, text: str) -> dict[str, Any]:
     everything = {
         "tenant": tenants.select_related("server").order_by(exact_first("slug", text), "slug"),
         "server": servers.order_by(exact_first("name", text), "name"),
-        "job": jobs.defer("progress", "result").order_by(exact_first("pk", number), "-pk"),
+        "job": jobs.brief().order_by(exact_first("pk", number), "-pk"),
     }
     found: dict[str, Any] = {}
     for name, rows in everything.items():

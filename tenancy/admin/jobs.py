@@ -70,7 +70,7 @@ class JobAdmin(ConsoleAdmin):
     search_fields = ["tenant_slug"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Job]:
-        return Job.objects.defer("progress", "result")
+        return Job.objects.brief()
 
     @admin.display(description=_("job"), ordering="id")
     def job(self, job: Job) -> str:

@@ -38,7 +38,7 @@ class TenantAdmin(ConsoleAdmin):
 
     def details(self, request: HttpRequest, row: Tenant) -> dict[str, Any]:
         return {
-            "jobs": row.jobs.defer("progress", "result")[:SHOWN],
+            "jobs": row.jobs.brief()[:SHOWN],
             "copies": KeptCopy.objects.filter(job__tenant=row),
             "timeline": timeline(row.slug),
             "is_fenced": row.server_id and row.held_fences.exists(),

@@ -19,7 +19,7 @@ class Event(NamedTuple):
 def timeline(slug: str) -> list[Event]:
     log = LogEntry.objects.filter(tenant_slug=slug).exclude(operation__endswith=".table")
     latest = list(log.order_by("-id")[:LINES_READ])
-    jobs = Job.objects.defer("progress", "result").in_bulk({e.job_id for e in latest if e.job_id})
+    jobs = Job.objects.brief().in_bulk({e.job_id for e in latest if e.job_id})
     events = []
     for _, group in groupby(latest, lambda entry: entry.job_id or -entry.pk):
         lines = list(group)

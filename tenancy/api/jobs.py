@@ -104,10 +104,9 @@ class JobList(JobView):
         """List jobs, newest first."""
         query = JobQuery.read(request.query_params)
         columns = {"tenant": "tenant_slug", "kind": "kind", "state": "state"}
-        jobs = self.jobs.filter(**{columns[name]: query[name] for name in columns.keys() & query})
-        return shapes.paged(
-            request, query, jobs.defer("progress", "result"), "-id", JobSummarySerializer
-        )
+        wanted = {columns[name]: query[name] for name in columns.keys() & query}
+        jobs = self.within_reach(Job.objects.brief().filter(**wanted), "tenant")
+        return shapes.paged(request, query, jobs, "-id", JobSummarySerializer)
 
 
 class JobDetail(JobView):

@@ -1,6 +1,6 @@
 import secrets
 from datetime import timedelta
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from django.db import models
 from django.utils import timezone
@@ -14,6 +14,12 @@ from tenancy.models.tenants import Tenant
 
 def new_token() -> str:
     return secrets.token_hex(8)
+
+
+class JobQuerySet(models.QuerySet["Job"]):
+    def brief(self) -> Self:
+        """For lists: these two columns grow with the number of the tenant's tables."""
+        return self.defer("progress", "result")
 
 
 class Job(models.Model):
@@ -63,6 +69,8 @@ class Job(models.Model):
     created_at = models.DateTimeField(_("started"), auto_now_add=True)
     sent_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
+
+    objects = JobQuerySet.as_manager()
 
     class Meta:
         verbose_name = _("job")
