@@ -27,11 +27,11 @@ def flag(name: str, default: bool) -> bool:
         raise ImproperlyConfigured(f"{name} must be true or false.") from None
 
 
-def seconds(name: str, default: float, least: float) -> float:
+def seconds(name: str, default: float) -> float:
     with suppress(ValueError):
-        if least <= (value := float(text(name, str(default)))) <= 86_400:
+        if 1 <= (value := float(text(name, str(default)))) <= 86_400:
             return value
-    raise ImproperlyConfigured(f"{name} must be a number of seconds, from {least:g} to 86400.")
+    raise ImproperlyConfigured(f"{name} must be a number of seconds, from 1 to 86400.")
 
 
 def count(name: str, default: int) -> int:

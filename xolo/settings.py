@@ -8,6 +8,7 @@ from typing import Any
 import platformdirs
 from django.core.exceptions import ImproperlyConfigured
 
+from beneficios.conf import Settings as Defaults
 from xolo import environment as env
 from xolo.logs import JSON_LOGGING
 
@@ -17,21 +18,23 @@ XOLO_HOME = (
     Path(env.text("XOLO_HOME") or platformdirs.user_data_dir("xolo")).expanduser().absolute()
 )
 XOLO_REDIS_URL = env.text("XOLO_REDIS_URL")
-XOLO_LEASE_SECONDS = env.seconds("XOLO_LEASE_SECONDS", 30, least=1)
-XOLO_SNAPSHOT_REFRESH_SECONDS = env.seconds("XOLO_SNAPSHOT_REFRESH_SECONDS", 60, least=1)
-XOLO_AUDIT_QUEUE_SIZE = env.count("XOLO_AUDIT_QUEUE_SIZE", 10_000)
-XOLO_AUDIT_BROKER_BATCHES = env.count("XOLO_AUDIT_BROKER_BATCHES", 10_000)
-XOLO_AUDIT_OUTAGE_SECONDS = env.seconds("XOLO_AUDIT_OUTAGE_SECONDS", 6 * 3600, least=1)
+XOLO_LEASE_SECONDS = env.seconds("XOLO_LEASE_SECONDS", Defaults.LEASE_SECONDS)
+XOLO_SNAPSHOT_REFRESH_SECONDS = env.seconds(
+    "XOLO_SNAPSHOT_REFRESH_SECONDS", Defaults.SNAPSHOT_REFRESH_SECONDS
+)
+XOLO_AUDIT_QUEUE_SIZE = env.count("XOLO_AUDIT_QUEUE_SIZE", Defaults.AUDIT_QUEUE_SIZE)
+XOLO_AUDIT_BROKER_BATCHES = env.count("XOLO_AUDIT_BROKER_BATCHES", Defaults.AUDIT_BROKER_BATCHES)
+XOLO_AUDIT_OUTAGE_SECONDS = env.seconds("XOLO_AUDIT_OUTAGE_SECONDS", Defaults.AUDIT_OUTAGE_SECONDS)
 XOLO_STORAGE_AUTO_MIGRATE = env.flag("XOLO_STORAGE_AUTO_MIGRATE", True)
 XOLO_ENCRYPTION_KEYS = env.words("XOLO_ENCRYPTION_KEYS")
 XOLO_CELERY_APP = "xolo.celery.app"
 XOLO_EMBEDDED = not env.text("XOLO_DATABASE_URL")
 XOLO_TENANT_MIGRATE_COMMAND = env.text("XOLO_TENANT_MIGRATE_COMMAND")
 XOLO_TENANT_SCHEMA_VERSION = env.text("XOLO_TENANT_SCHEMA_VERSION")
-XOLO_HEALTH_SECONDS = env.seconds("XOLO_HEALTH_SECONDS", 300, least=1)
+XOLO_HEALTH_SECONDS = env.seconds("XOLO_HEALTH_SECONDS", Defaults.HEALTH_SECONDS)
 XOLO_JSON_LOGS = env.flag("XOLO_JSON_LOGS", False)
 XOLO_AFTER_SWITCH_COMMAND = env.text("XOLO_AFTER_SWITCH_COMMAND")
-XOLO_AFTER_SWITCH_SECONDS = env.seconds("XOLO_AFTER_SWITCH_SECONDS", 60, least=1)
+XOLO_AFTER_SWITCH_SECONDS = env.seconds("XOLO_AFTER_SWITCH_SECONDS", Defaults.AFTER_SWITCH_SECONDS)
 _tenant_apps = env.words("XOLO_TENANT_APPS")
 XOLO_TENANT_APPS = [name.rpartition(".")[2] for name in _tenant_apps]
 
