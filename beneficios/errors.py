@@ -38,7 +38,7 @@ class InvalidRequest(XoloError):
 
     def __init__(self, field: str, message: str) -> None:
         super().__init__(f"{field}: {message}")
-        self.field, self.reason = field, message
+        self.field = field
 
 
 class RequestTooLarge(InvalidRequest):

@@ -17,6 +17,11 @@ def is_enabled(tenant: Tenant) -> bool:
     return Program.objects.filter(tenant=tenant, enabled=True).exists()
 
 
+def is_broken(tenant: Tenant) -> bool:
+    """Whether rows that were changed outside Xolo keep the resolver on an older version."""
+    return Program.objects.filter(tenant=tenant).exclude(problem="").exists()
+
+
 def enable(tenant: Tenant, actor: str = "") -> None:
     """Until this, Xolo writes nothing to the tenant's database, which may be an adopted one."""
     tenant = get_tenant(tenant.slug)

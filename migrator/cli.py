@@ -178,19 +178,15 @@ def require_stopped(options: Namespace) -> None:
 def do_revert(target: Target, options: Namespace) -> int:
     require_stopped(options)
     digest = read_plan(options.plan).digest if options.plan else ""
-    document, summary = target.revert(digest, options.dry_run)
-    show(document)
-    say(summary)
-    return 0
+    return conclude(*target.revert(digest, options.dry_run))
 
 
 def do_apply(target: Target, options: Namespace) -> int:
     require_stopped(options)
-    return apply(target, options.plan and read_plan(options.plan), options.dry_run)
+    return conclude(*target.apply(options.plan and read_plan(options.plan), options.dry_run))
 
 
-def apply(target: Target, plan: Plan | None, dry_run: bool) -> int:
-    document, summary = target.apply(plan, dry_run)
+def conclude(document: dict[str, Any], summary: str) -> int:
     show(document)
     say(summary)
     return 0
@@ -222,11 +218,9 @@ def do_startup(target: Target, options: Namespace) -> int:
         if not automatic:
             raise
     else:
-        show(Outcome("unchanged").as_dict())
-        say("The store is up to date.")
-        return 0
+        return conclude(Outcome("unchanged").as_dict(), "The store is up to date.")
     say(WARNING)
-    return apply(target, None, dry_run=False)
+    return conclude(*target.apply(None, dry_run=False))
 
 
 ACTIONS = {

@@ -101,6 +101,7 @@ class Apply(PlanJob):
 
     name = "uuid_conversion"
     operation = "uuid.apply"
+    why_fenced = STILL_FENCED
 
     def perform(self) -> None:
         from migrator.core.conversion import Conversion
@@ -215,7 +216,7 @@ class Apply(PlanJob):
 
     def summary(self) -> str:
         summary: str = self.job.result["summary"]
-        return f"{summary} {STILL_FENCED}" if self.ids_changed else summary
+        return f"{summary} {self.why_fenced}" if self.ids_changed else summary
 
 
 @register
@@ -224,6 +225,7 @@ class Revert(Apply):
 
     name = "uuid_revert"
     operation = "uuid.revert"
+    why_fenced = FENCED_AFTER_REVERT
 
     def perform(self) -> None:
         from migrator.core.reversal import Reversal, find_checkpoint
@@ -263,7 +265,3 @@ class Revert(Apply):
             self.hold()
         else:
             super().complete()
-
-    def summary(self) -> str:
-        summary: str = self.job.result["summary"]
-        return f"{summary} {FENCED_AFTER_REVERT}" if self.ids_changed else summary

@@ -4,7 +4,6 @@ from typing import Any
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 
 from beneficios import editors
@@ -12,6 +11,7 @@ from beneficios.models import TenantBenefits
 from beneficios.sheets import cells
 from tenancy.admin.base import Action, Button, ConsoleAdmin
 from tenancy.models import Tenant
+from tenancy.templatetags.console import page_of
 from tenancy.wording import words_in
 
 BY_TENANT = "tenant__id__exact"
@@ -20,10 +20,6 @@ BY_TENANT = "tenant__id__exact"
 def home_of(tenant: Tenant) -> TenantBenefits:
     """The row whose page is the tenant's benefits."""
     return TenantBenefits(pk=tenant.pk, slug=tenant.slug)
-
-
-def tenant_url(tenant_id: object, page: str = "change") -> str:
-    return reverse(f"admin:beneficios_tenantbenefits_{page}", args=[tenant_id])
 
 
 def shown_value(name: str, value: Any) -> str:
@@ -81,7 +77,5 @@ class OfOneTenantAdmin(ScopedAdmin):
             choose = [Button(_("Choose a tenant to add to"), tenants.url("changelist"))]
             return super().changelist_view(request, {"buttons": choose if can_add else []})
         buttons = tenants.buttons(request, [self.adding] if self.adding else [], tenant)
-        buttons.append(
-            Button(_("Benefits of %(tenant)s") % {"tenant": tenant}, tenant_url(tenant.pk))
-        )
+        buttons.append(Button(_("Benefits of %(tenant)s") % {"tenant": tenant}, page_of(tenant)))
         return super().changelist_view(request, {"buttons": buttons})

@@ -5,10 +5,11 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
+from beneficios import programs
 from beneficios.admin.base import OfOneTenantAdmin, home_of, shown_value
 from beneficios.configuration import editing, revisions
 from beneficios.configuration.changes import Change, compare, summarise
-from beneficios.models import Program, Revision, TenantBenefits
+from beneficios.models import Revision, TenantBenefits
 from beneficios.rules.records import Configuration
 from tenancy.admin.base import Action
 from tenancy.wording import retell
@@ -72,7 +73,7 @@ class RevisionAdmin(OfOneTenantAdmin):
         earlier = Revision.objects.filter(tenant=row.tenant, version__lt=row.version).first()
         before = revisions.unpack(earlier.document) if earlier else Configuration()
         version, current = revisions.current(row.tenant)
-        is_broken = Program.objects.filter(tenant=row.tenant).exclude(problem="").exists()
+        is_broken = programs.is_broken(row.tenant)
         return {
             "is_broken": is_broken,
             "can_restore": (is_broken or current != this)

@@ -8,11 +8,12 @@ from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 from msgspec.structs import asdict
 
+from beneficios import programs
 from beneficios.admin import forms
 from beneficios.admin.base import OfOneTenantAdmin, TenantPage, home_of, shown_value
 from beneficios.configuration import editing, tables
 from beneficios.errors import InvalidConfiguration, RecordConflict, RecordNotFound
-from beneficios.models import Benefit, Branch, CustomerType, Program, TenantBenefits
+from beneficios.models import Benefit, Branch, CustomerType, TenantBenefits
 from beneficios.models.records import TABLES, RecordRow
 from beneficios.rules.money import plain
 from beneficios.sheets import cells
@@ -46,7 +47,7 @@ class Save(TenantPage):
         except (RecordConflict, RecordNotFound) as error:
             form.add_error("code", error.message)
         else:
-            broken = Program.objects.filter(tenant=self.tenant).exclude(problem="").exists()
+            broken = programs.is_broken(self.tenant)
             effect = (
                 "It is served once the other rows are mended." if broken else "It is in effect."
             )

@@ -114,10 +114,6 @@ class Server(models.Model):
         return self.fingerprint.partition("/")[0]
 
     @property
-    def occupancy(self) -> str:
-        return f"{self.load}" if self.max_tenants is None else f"{self.load} of {self.max_tenants}"
-
-    @property
     def has_room(self) -> bool:
         return self.max_tenants is None or self.load < self.max_tenants
 
