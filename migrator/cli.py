@@ -26,7 +26,7 @@ from migrator.profiles import load_profile, read_profile
 from migrator.stores import dsn
 from migrator.stores.base import Store
 from tenancy.errors import Cancelled, XoloError
-from tenancy.text import printable
+from tenancy.text import printable, reader_may_leave
 
 AUTO_MIGRATE = "XOLO_STORAGE_AUTO_MIGRATE"
 WARNING = (
@@ -178,19 +178,15 @@ def require_stopped(options: Namespace) -> None:
 def do_revert(target: Target, options: Namespace) -> int:
     require_stopped(options)
     digest = read_plan(options.plan).digest if options.plan else ""
-    document, summary = target.revert(digest, options.dry_run)
-    show(document)
-    say(summary)
-    return 0
+    return conclude(*target.revert(digest, options.dry_run))
 
 
 def do_apply(target: Target, options: Namespace) -> int:
     require_stopped(options)
-    return apply(target, options.plan and read_plan(options.plan), options.dry_run)
+    return conclude(*target.apply(options.plan and read_plan(options.plan), options.dry_run))
 
 
-def apply(target: Target, plan: Plan | None, dry_run: bool) -> int:
-    document, summary = target.apply(plan, dry_run)
+def conclude(document: dict[str, Any], summary: str) -> int:
     show(document)
     say(summary)
     return 0
@@ -222,11 +218,9 @@ def do_startup(target: Target, options: Namespace) -> int:
         if not automatic:
             raise
     else:
-        show(Outcome("unchanged").as_dict())
-        say("The store is up to date.")
-        return 0
+        return conclude(Outcome("unchanged").as_dict(), "The store is up to date.")
     say(WARNING)
-    return apply(target, None, dry_run=False)
+    return conclude(*target.apply(None, dry_run=False))
 
 
 ACTIONS = {
@@ -254,8 +248,6 @@ def run(kind: Callable[[Namespace], Target], options: Namespace) -> int:
             return ACTIONS[options.action](kind(options), options)
         except KeyboardInterrupt:
             raise Cancelled("it was cancelled. Nothing was changed.") from None
-    except BrokenPipeError:
-        return 1
     except XoloError as error:
         document = error.report.as_dict() if isinstance(error, Blocked) else {}
         if options.json:
@@ -268,6 +260,7 @@ def run(kind: Callable[[Namespace], Target], options: Namespace) -> int:
         handle_signals(earlier)
 
 
+@reader_may_leave()
 def run_unless_tenant(program: str, argv: list[str]) -> None:
     """Exits, unless the command names a tenant and so needs the control database."""
     parser = ArgumentParser(program, description=arguments.DESCRIPTION, add_help=False)
