@@ -14,6 +14,7 @@ from django.utils.module_loading import import_string
 
 from tenancy.conf import conf
 from tenancy.errors import WrongState
+from tenancy.jobs import lineage
 from tenancy.jobs.kinds import JobKind
 from tenancy.jobs.lease import Lease
 from tenancy.jobs.run import Watcher
@@ -35,7 +36,9 @@ def create(kind: type[JobKind], tenant: Tenant | None, actor: str, **fields: Any
             "previous_status": tenant.status,
             "previous_message": tenant.message,
         }
-    job = Job.objects.create(kind=kind.name, tenant=tenant, actor=actor, **fields)
+    job = Job.objects.create(
+        kind=kind.name, tenant=tenant, actor=actor, lineage=lineage.current(), **fields
+    )
     if tenant:
         tenant.held_by = job
         tenant.save(update_fields=["held_by"])

@@ -10,11 +10,12 @@ from django.db.models.functions import Now
 
 from tenancy.engines.spares import Spares
 from tenancy.errors import Cancelled, EngineError, LeaseLost, XoloError, describe
-from tenancy.jobs import journal
+from tenancy.jobs import journal, lineage
 from tenancy.jobs.kinds import KINDS, JobKind
 from tenancy.jobs.lease import EXPIRED, Lease
 from tenancy.jobs.run import Run, Watcher
 from tenancy.models import Job, LogEntry, Tenant
+from tenancy.models.jobs import RESTORED
 
 logger = logging.getLogger(__name__)
 
@@ -80,6 +81,10 @@ def recover(watcher: Watcher | None = None) -> list[Job]:
 
 def take_over(kind: JobKind) -> None:
     run, job = kind.run, kind.job
+    if lineage.is_broken(job):
+        return lineage.set_aside(run)
+    if job.settling.pop(RESTORED, None):
+        run.lease.update(settling=job.settling)
     heartbeat = run.lease.heartbeat(run.cancel, run.interrupt, run.spares)
     with closing(run.spares), closing(run), heartbeat:
         run.begin_settling()

@@ -11,6 +11,9 @@ from tenancy.engines.base import Artifact
 from tenancy.models.servers import Server
 from tenancy.models.tenants import Tenant
 
+# In `Job.settling`, while recovery is leaving the job alone.
+RESTORED = "restored"
+
 
 def new_token() -> str:
     return secrets.token_hex(8)
@@ -64,6 +67,8 @@ class Job(models.Model):
     error_code = models.CharField(max_length=64, blank=True)
     error = models.TextField(blank=True)
 
+    # Which copy of the control database it began on. See `tenancy.jobs.lineage`.
+    lineage = models.CharField(max_length=64, blank=True)
     lease_holder = models.CharField(max_length=16, blank=True)
     lease_expires_at = models.DateTimeField(null=True)
     created_at = models.DateTimeField(_("started"), auto_now_add=True)
@@ -111,6 +116,11 @@ class Job(models.Model):
     @property
     def advice(self) -> str:
         """Where things stand, if an ended job did not simply succeed, and what to do next."""
+        if RESTORED in self.problems:
+            return (
+                "Recovery leaves it alone. After a restore, run `restored check`. After a failover "
+                "that lost no commit, run `recover --nothing-was-lost`."
+            )
         if not self.ended:
             return ""
         if "unfence" in self.problems:
