@@ -8,7 +8,8 @@ import json
 import math
 import random
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 from statistics import median, quantiles
@@ -118,23 +119,29 @@ def time_lookups(webs: list[HTTPConnection], headers: dict[str, str], tenants: i
     print(f"Lookup, ms: p50 {cuts[49]:.2f}, p95 {cuts[94]:.2f}, p99 {cuts[98]:.2f}")
 
 
+def add_shared_database(stack: Stack, name: str) -> None:
+    stack.tenants.sql(f"CREATE DATABASE {name}")
+    url = stack.tenants.url(database=name) + "?mode=schema"
+    add = ("servers", "add", name, "--url", url, "--password-env", "PASSWORD")
+    stack.xolo(*add, PASSWORD=stack.tenants.password)
+
+
+@contextmanager
+def crowded(tenants: int, log_rows: int) -> Iterator[tuple[Stack, Any]]:
+    """The production set-up, and what `seed` printed."""
+    with Stack(XOLO_TENANT_APPS="tests.support.notes") as stack:
+        stack.xolo("servers", "remove", "one")
+        add_shared_database(stack, "crowd")
+        stack.tenants.psql("".join(f"CREATE SCHEMA shop{n};" for n in range(tenants)), "crowd")
+        yield stack, inside_django(stack, f"seed({str(stack.home)!r}, {tenants}, {log_rows})")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tenants", type=int, default=10_000)
     parser.add_argument("--log-rows", type=int, default=1_000_000)
     options = parser.parse_args()
-    with Stack(XOLO_TENANT_APPS="tests.support.notes") as stack:
-        stack.xolo("servers", "remove", "one")
-        stack.tenants.sql("CREATE DATABASE crowd")
-        stack.tenants.psql(
-            "".join(f"CREATE SCHEMA shop{n};" for n in range(options.tenants)), "crowd"
-        )
-        url = stack.tenants.url(database="crowd") + "?mode=schema"
-        add = ("servers", "add", "crowd", "--url", url, "--password-env", "PASSWORD")
-        stack.xolo(*add, PASSWORD=stack.tenants.password)
-        seeded = inside_django(
-            stack, f"seed({str(stack.home)!r}, {options.tenants}, {options.log_rows})"
-        )
+    with crowded(options.tenants, options.log_rows) as (stack, seeded):
         visited = min(VISITED, options.tenants)
         most = inside_django(stack, f"visit({visited})")
         print(f"One process visits {visited:,} tenants, with at most {most} connections")
