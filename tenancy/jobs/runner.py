@@ -82,7 +82,8 @@ def recover(watcher: Watcher | None = None) -> list[Job]:
 def take_over(kind: JobKind) -> None:
     run, job = kind.run, kind.job
     if lineage.is_broken(job):
-        return lineage.set_aside(run)
+        lineage.set_aside(run)
+        return
     if job.settling.pop(RESTORED, None):
         run.lease.update(settling=job.settling)
     heartbeat = run.lease.heartbeat(run.cancel, run.interrupt, run.spares)
