@@ -15,6 +15,7 @@ from functools import partial
 from itertools import cycle, islice
 from statistics import median
 from typing import Any
+from unittest.mock import patch
 
 from benchmarks import move_mysql, move_postgres
 from benchmarks.move_peers import DATABASE, dump_and_restore
@@ -35,6 +36,14 @@ class Rig(ABC):
     source: Any
     target: Any
 
+    def __init__(self, stack: ExitStack, second_disk: str) -> None:
+        self.source = stack.enter_context(self.new_server())
+        with patch.object(tempfile, "tempdir", second_disk):
+            self.target = stack.enter_context(self.new_server())
+
+    @abstractmethod
+    def new_server(self) -> Any: ...
+
     @abstractmethod
     def load(self, workload: str, scale: str) -> None: ...
 
@@ -46,11 +55,8 @@ class Rig(ABC):
 class PostgresRig(Rig):
     key, dump_tool = "bigserial PRIMARY KEY", "pg_dump -j2 + pg_restore -j2"
 
-    def __init__(self, stack: ExitStack) -> None:
-        self.source, self.target = (
-            stack.enter_context(Postgres(wal_level="logical", max_slot_wal_keep_size="10GB"))
-            for _ in range(2)
-        )
+    def new_server(self) -> Postgres:
+        return Postgres(wal_level="logical", max_slot_wal_keep_size="10GB")
 
     def load(self, workload: str, scale: str) -> None:
         script = (WORKLOADS / f"{workload}.sql").read_text()
@@ -66,11 +72,10 @@ class PostgresRig(Rig):
 class MariaDBRig(Rig):
     key, dump_tool = "bigint AUTO_INCREMENT PRIMARY KEY", "mydumper + myloader"
 
-    def __init__(self, stack: ExitStack) -> None:
-        logging = {"log_bin": "binlog", "binlog_format": "ROW"}
-        self.source, self.target = (
-            stack.enter_context(MariaDB(**move_mysql.ROOMY, **logging)) for _ in range(2)
-        )
+    def new_server(self) -> MariaDB:
+        # Twenty copies of the shop would leave ten gigabytes in each log.
+        logging = {"log_bin": "binlog", "binlog_format": "ROW", "binlog_expire_logs_seconds": "120"}
+        return MariaDB(**move_mysql.ROOMY, **logging)
 
     def load(self, workload: str, scale: str) -> None:
         script = (WORKLOADS / f"{workload}.mariadb.sql").read_text()
@@ -154,9 +159,11 @@ def main() -> None:
     parser.add_argument("engine", choices=RIGS)
     parser.add_argument("workloads", nargs="+", help="from benchmarks/workloads, as NAME[:SCALE]")
     parser.add_argument("--moves", type=int, default=20)
+    # On one disk, the copy's writes would hold up the clients' commits on the other server.
+    parser.add_argument("--second-disk", default="/dev/shm", help="a folder for one of the servers")
     options = parser.parse_args()
     with ExitStack() as stack:
-        rig = RIGS[options.engine](stack)
+        rig = RIGS[options.engine](stack, options.second_disk)
         xolo = Xolo(stack.enter_context(tempfile.TemporaryDirectory()), rig.source, rig.target)
         for workload in options.workloads:
             name, _, scale = workload.partition(":")
