@@ -44,7 +44,6 @@ COMMANDS = """
     batches list
     batches show 1
     copies list
-    migrate_uuid diagnose --tenant acme
     recover
     rotate_keys
     tokens create tool --scope lookup:read
@@ -71,9 +70,9 @@ def time_commands(tenants: int, log_rows: int) -> dict[str, float]:
             words = command.format(url=stack.tenants.url(), home=stack.home).split()
             started = time.perf_counter()
             process = stack.xolo.start(*words, PASSWORD=stack.tenants.password)
-            if process.popen.wait():
-                print(f"{command}: {process.stderr[-300:]}")
+            process.popen.wait()
             seconds[command] = time.perf_counter() - started
+            assert process.popen.returncode == 0, f"{command}: {process.stderr}"
     return seconds
 
 

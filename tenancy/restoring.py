@@ -5,13 +5,17 @@ and recovery would then drop the live database and reopen the old one.
 """
 
 from collections.abc import Iterator
+from contextlib import ExitStack
+from queue import SimpleQueue
 
 from django.db import IntegrityError, transaction
 from django.db.models.functions import Now
 
 from tenancy import bus
+from tenancy.engines.base import Engine
 from tenancy.errors import AlreadyRegistered, EngineError, WrongState
 from tenancy.fleet import batches
+from tenancy.fleet.visiting import AT_ONCE, visit
 from tenancy.models import Batch, Job, JournalEntry, KeptCopy, LogEntry, Server, Tenant
 from tenancy.models.tenants import DEFAULT_MESSAGE
 from tenancy.tenants import (
@@ -65,19 +69,41 @@ def abandon_jobs(actor: str = "") -> list[Job]:
     return jobs
 
 
+def find_misplaced(server: Server) -> dict[str, str]:
+    """By slug, why each of its tenants that cannot be used there cannot."""
+    tenants = list(server.tenants.all())
+    idle: SimpleQueue[Engine] = SimpleQueue()
+
+    def objection(tenant: Tenant) -> str:
+        engine = idle.get()
+        try:
+            engine.inspect(tenant.database, tenant.login)
+        except EngineError as error:
+            # Not its advice: to reopen a copy that a move has left would be wrong here.
+            return error.message.partition(" To use it")[0]
+        finally:
+            idle.put(engine)
+        return ""
+
+    with ExitStack() as stack:
+        try:
+            for _ in tenants[:AT_ONCE]:
+                idle.put(engine := stack.enter_context(server.open()))
+                # Or each tenant would wait for a server that does not answer.
+                engine.describe()
+        except EngineError as error:
+            return {tenant.slug: error.message for tenant in tenants}
+        causes = zip(tenants, visit(tenants, objection), strict=True)
+        return {tenant.slug: cause for tenant, cause in causes if cause}
+
+
 def close_misplaced(actor: str = "") -> Iterator[tuple[str, str]]:
     """Yields the slug of each tenant that cannot be used where the backup says it is, and why."""
     for server in Server.objects.all():
-        with server.open() as engine:
-            for tenant in server.tenants.all():
-                try:
-                    engine.inspect(tenant.database, tenant.login)
-                except EngineError as error:
-                    # Not its advice: to reopen a copy that a move has left would be wrong here.
-                    cause = error.message.partition(" To use it")[0]
-                    with transaction.atomic():
-                        close(lock_free_tenant(tenant.slug, even_fenced=True), cause, actor)
-                    yield tenant.slug, cause
+        for slug, cause in find_misplaced(server).items():
+            with transaction.atomic():
+                close(lock_free_tenant(slug, even_fenced=True), cause, actor)
+            yield slug, cause
 
 
 def locate_tenant(slug: str, server: Server, database: str | None, actor: str = "") -> Tenant:

@@ -6,12 +6,14 @@ from functools import cache
 from typing import Any, cast
 
 from django.db import Error as DatabaseError
+from django.db import transaction
 from django.db.migrations.loader import MigrationLoader
 from django.db.migrations.recorder import MigrationRecorder
 from django.db.models import Case, Count, QuerySet, Value, When
 
 from tenancy.conf import conf
 from tenancy.errors import WrongState, XoloError, describe
+from tenancy.fleet.visiting import visit
 from tenancy.models import Job, SchemaRecord, Tenant, TenantSchema
 from tenancy.routing.context import use_route
 from tenancy.routing.directory import Route
@@ -19,6 +21,7 @@ from tenancy.routing.pool import pool
 
 Standing = TenantSchema.Standing
 Key = tuple[str, str]
+READ_AT_ONCE = 100
 
 
 @cache
@@ -63,7 +66,12 @@ def as_dict(tenant: TenantSchema) -> dict[str, Any]:
 
 
 def record(tenant: Tenant, **fields: object) -> None:
-    SchemaRecord.objects.update_or_create(tenant_id=tenant.pk, defaults=fields)
+    SchemaRecord.objects.bulk_create(
+        [SchemaRecord(tenant_id=tenant.pk, **fields)],
+        update_conflicts=True,
+        unique_fields=["tenant"],
+        update_fields=[*fields, "seen_at"],
+    )
 
 
 def record_current(tenant: Tenant, job: Job) -> None:
@@ -95,25 +103,33 @@ def read_pending(tenant: Tenant) -> list[str]:
         pool.close_idle(tenant.slug)
 
 
+def read_standing(tenant: Tenant) -> dict[str, object]:
+    """The fields of its record that its own history changes."""
+    try:
+        pending = read_pending(tenant)
+    except (XoloError, DatabaseError) as error:
+        cause = " ".join(describe(error).split())
+        return {"error": f"its history cannot be read: {cause}", "job": None}
+    if not (pending or conf.TENANT_MIGRATE_COMMAND):
+        return {"release": release(), "pending": [], "error": ""}
+    found: dict[str, object] = {"release": "", "pending": pending} if pending else {"pending": []}
+    # A failed migration keeps its error until a run, or the history, shows it mended.
+    earlier = getattr(tenant, "schema", SchemaRecord())
+    return found if earlier.job_id and earlier.error else found | {"error": ""}
+
+
 def refresh(tenants: Iterable[Tenant]) -> None:
     """Read each one's own history. Another tool's cannot be read, so its last run stands."""
-    for listed in tenants if conf.TENANT_APPS else ():
-        free = Tenant.objects.filter(pk=listed.pk, held_by=None, server__isnull=False)
-        if not (tenant := free.select_related("server", "schema").first()):
-            continue
-        earlier = getattr(tenant, "schema", SchemaRecord())
-        # A failed migration keeps its error until a run, or the history, shows it mended.
-        found: dict[str, object] = {} if earlier.job_id and earlier.error else {"error": ""}
-        try:
-            if pending := read_pending(tenant):
-                found |= {"release": "", "pending": pending}
-            elif conf.TENANT_MIGRATE_COMMAND:
-                found |= {"pending": []}
-            else:
-                found |= {"release": release(), "pending": [], "error": ""}
-        except (XoloError, DatabaseError) as error:
-            cause = " ".join(describe(error).split())
-            found = {"error": f"its history cannot be read: {cause}", "job": None}
-        # A job that took the tenant meanwhile knows better.
-        if free.filter(server=tenant.server).exists():
-            record(tenant, **found)
+    keys = [tenant.pk for tenant in tenants] if conf.TENANT_APPS else []
+    free = Tenant.objects.filter(held_by=None, server__isnull=False)
+    for start in range(0, len(keys), READ_AT_ONCE):
+        some = free.filter(pk__in=keys[start : start + READ_AT_ONCE])
+        listed = list(some.select_related("server", "schema"))
+        found = list(visit(listed, read_standing))
+        with transaction.atomic():
+            # A job that took the tenant meanwhile knows better.
+            undisturbed = set(some.values_list("pk", "server", "schema__job"))
+            for tenant, fields in zip(listed, found, strict=True):
+                earlier = getattr(tenant, "schema", SchemaRecord())
+                if (tenant.pk, tenant.server_id, earlier.job_id) in undisturbed:
+                    record(tenant, **fields)

@@ -147,7 +147,7 @@ class Command(BatchCommand):
             f"{e.at:%Y-%m-%d %H:%M:%S}  {e.level:7}  {e.actor or '-'}  {e.operation}  {e.message}"
             for e in entries
         )
-        self.show([entry.as_dict() for entry in entries], "\n".join(lines))
+        self.show(self.json and [entry.as_dict() for entry in entries], "\n".join(lines))
 
     def change_status(self, slug: str, status: Tenant.Status, message: str = "") -> None:
         tenant = tenants.set_status(slug, status, message, self.actor)
