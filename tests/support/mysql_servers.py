@@ -17,6 +17,9 @@ from tests.support.servers import free_port, wait_for
 QUICK = {
     "innodb_flush_log_at_trx_commit": "2",
     "innodb_doublewrite": "0",
+    "innodb_flush_method": "nosync",
+    # MariaDB's, for its table and trigger files. "loose" lets MySQL pass over it.
+    "loose_debug_no_sync": "1",
     "performance_schema": "0",
     "max_allowed_packet": "16M",
     "local_infile": "0",
