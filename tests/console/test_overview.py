@@ -187,3 +187,10 @@ def test_more_that_needs_attention_costs_no_more_queries(tmp_path, console, reso
     for number in range(1, 4):
         add_rows(number)
     assert {address: n for address in before if (n := queries(address)) > before[address]} == {}
+
+
+def test_a_lists_footer_counts_rows_whatever_the_list_is_called(console, sqlite):
+    for name in ("lost", "stray"):
+        Finding.objects.create(server=sqlite.source.server, kind="unowned", name=name)
+    page = " ".join(console.get("/admin/tenancy/finding/").text.split())
+    assert ("2 rows" in page, "2 health" in page) == (True, False)
