@@ -18,9 +18,7 @@ from tenancy.engines.base import Artifact
 from tenancy.engines.verification import some
 from tenancy.jobs import journal
 from tenancy.jobs.kinds import JobKind, register
-from tenancy.models import Tenant
-from tenancy.models.tenants import DEFAULT_MESSAGE
-from tenancy.tenants import lift_held_fences, write_status
+from tenancy.tenants import lift_held_fences, write_maintenance, write_status
 
 PROGRESS_SECONDS = 5
 FENCED_AFTER_REVERT = (
@@ -134,9 +132,7 @@ class Apply(PlanJob):
         run, tenant = self.run, self.run.tenant
         run.step("maintenance", "Putting the tenant in maintenance.")
         with run.lease.transaction():
-            # A suspended tenant is already closed, and its users must keep getting that answer.
-            if tenant.status != Tenant.Status.SUSPENDED:
-                write_status(tenant, Tenant.Status.MAINTENANCE, tenant.message or DEFAULT_MESSAGE)
+            write_maintenance(tenant)
 
         run.step("fence", "Closing the database to every writer.")
         # A revert takes over from the fence that its conversion left.

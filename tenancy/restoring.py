@@ -17,13 +17,13 @@ from tenancy.errors import AlreadyRegistered, EngineError, WrongState
 from tenancy.fleet import batches
 from tenancy.fleet.visiting import AT_ONCE, visit
 from tenancy.models import Batch, Job, JournalEntry, KeptCopy, LogEntry, Server, Tenant
-from tenancy.models.tenants import DEFAULT_MESSAGE
 from tenancy.tenants import (
     get_tenant,
     lock_free_tenant,
     note,
     require_not_control_database,
     require_unclaimed,
+    write_maintenance,
     write_status,
 )
 
@@ -36,9 +36,10 @@ def close(tenant: Tenant, reason: str, actor: str) -> None:
     if not tenant.server:
         write_status(tenant, Tenant.Status.FAILED)
     elif tenant.status == Tenant.Status.SUSPENDED:
+        # It ends a live move's pause.
         write_status(tenant, tenant.status)
     else:
-        write_status(tenant, Tenant.Status.MAINTENANCE, tenant.message or DEFAULT_MESSAGE)
+        write_maintenance(tenant)
     note(tenant.slug, "restore.check", reason, actor, LogEntry.Level.WARNING)
 
 

@@ -184,6 +184,13 @@ def write_status(tenant: Tenant, status: str, message: str = "") -> None:
     bus.publish(bus.TENANT_CHANGED, tenant.slug, status=status)
 
 
+def write_maintenance(tenant: Tenant, message: str = "") -> None:
+    """A suspended tenant is already closed, and its users must keep getting that answer."""
+    if tenant.status != Tenant.Status.SUSPENDED:
+        message = message or tenant.message or DEFAULT_MESSAGE
+        write_status(tenant, Tenant.Status.MAINTENANCE, message)
+
+
 def lift_held_fences(tenant: Tenant, actor: str) -> None:
     # Under the tenant's lock: a late second lift could open the fence of the next job.
     for fence in tenant.held_fences:

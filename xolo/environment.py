@@ -4,12 +4,11 @@ import os
 import secrets
 import tempfile
 from collections.abc import Callable
+from configparser import ConfigParser
 from contextlib import suppress
 from pathlib import Path
 
 from django.core.exceptions import ImproperlyConfigured
-
-BOOLEANS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
 
 def text(name: str, default: str = "") -> str:
@@ -22,7 +21,7 @@ def words(name: str, default: str = "") -> list[str]:
 
 def flag(name: str, default: bool) -> bool:
     try:
-        return BOOLEANS[text(name, str(default)).lower()]
+        return ConfigParser.BOOLEAN_STATES[text(name, str(default)).lower()]
     except KeyError:
         raise ImproperlyConfigured(f"{name} must be true or false.") from None
 

@@ -35,7 +35,7 @@ class Survey:
     sizes: dict[str, int]
 
 
-def survey(server: Server, engine: Engine, tenant_databases: set[str]) -> Survey:
+def survey(engine: Engine, tenant_databases: set[str]) -> Survey:
     fingerprint = engine.describe().fingerprint
     databases = set(engine.databases())
     sharing = Server.objects.filter(fingerprint__startswith=f"{fingerprint}/")
@@ -108,7 +108,7 @@ def check(server: Server) -> None:
     tenants = dict(server.tenants.values_list("database", "slug"))
     try:
         with server.open() as engine:
-            seen = survey(server, engine, set(tenants))
+            seen = survey(engine, set(tenants))
     except XoloError as error:
         save(server, [(Kind.UNREACHABLE, server.name, error.message)], None)
     else:

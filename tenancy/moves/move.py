@@ -13,11 +13,10 @@ from tenancy.errors import EngineError, MoveFailed, PreflightFailed
 from tenancy.jobs import journal, queue
 from tenancy.jobs.kinds import JobKind, register
 from tenancy.models import Job, Server, Tenant
-from tenancy.models.tenants import DEFAULT_MESSAGE
 from tenancy.moves import after_switch, live, methods, preflight
 from tenancy.moves.options import MoveOptions
 from tenancy.servers import take_slot
-from tenancy.tenants import lock_free_tenant, write_status
+from tenancy.tenants import lock_free_tenant, write_maintenance
 
 
 def request_move(slug: str, target: Server, options: MoveOptions, actor: str = "") -> Job:
@@ -161,11 +160,8 @@ class Move(JobKind):
 
     def enter_maintenance(self) -> None:
         with self.run.lease.transaction(result=self.job.result):
-            # A suspended tenant is already closed, and its users must keep getting that answer.
-            open_tenant = Tenant.objects.exclude(status=Tenant.Status.SUSPENDED)
-            if tenant := open_tenant.filter(held_by=self.job).first():
-                message = self.job.options["message"] or tenant.message or DEFAULT_MESSAGE
-                write_status(tenant, Tenant.Status.MAINTENANCE, message)
+            if tenant := Tenant.objects.filter(held_by=self.job).first():
+                write_maintenance(tenant, self.job.options["message"])
 
     def reopen(self) -> None:
         result = self.job.result
