@@ -14,9 +14,10 @@ from collections import Counter
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from functools import partial
+from itertools import product
 from typing import Any
 
-from benchmarks.drill_actors import Killer, Operator, Till, kept_copies
+from benchmarks.drill_actors import VICTIMS, Killer, Operator, Till, kept_copies
 from benchmarks.drill_fleet import Fleet
 from benchmarks.drill_verdict import Verdict, unfinished
 from tests.support.bank import Bank
@@ -27,6 +28,19 @@ WRITES_PER_SECOND = 10
 SETTLE_SECONDS = 60
 MOVES = """SELECT result ->> 'method', state, count(*) FROM tenancy_job WHERE kind = 'move'
            GROUP BY 1, 2 ORDER BY 1, 2 DESC"""
+MOVED = """SELECT engine, result ->> 'method' FROM tenancy_job
+           JOIN tenancy_server target ON target.id = target_id WHERE state = 'succeeded'"""
+# A proof that fails has no cause, and must be listed too.
+FAILURES = """SELECT job_id, data ->> 'cause', message FROM tenancy_logentry
+              WHERE data ? 'cause' OR data #>> '{proof,outcome}' = 'mismatch'"""
+CAUSED_BY_A_KILL = {
+    # A dead mover, a tenants' server that is down, and one that is too slow.
+    "TENANCY_ERROR", "TENANCY_PREFLIGHT_FAILED", "TENANCY_DATABASE_ERROR", "TENANCY_CUTOVER_MISSED",
+    # The control database.
+    "OperationalError", "InterfaceError",
+}  # fmt: skip
+# In a run this long, every victim has had its turn.
+ROUND_SECONDS = 300
 
 
 def exercise(fleet: Fleet, seconds: float, seed: int) -> Verdict:
@@ -65,7 +79,7 @@ def settle(fleet: Fleet, verdict: Verdict) -> None:
     fleet.look_up_homes()
 
 
-def judge(fleet: Fleet, verdict: Verdict) -> dict[str, list[str]]:
+def judge(fleet: Fleet, verdict: Verdict, seconds: float) -> dict[str, list[str]]:
     findings = {
         "No acknowledged write was lost": [*verdict.lost_writes()],
         "No resolver request failed": [*verdict.failed_requests()],
@@ -77,8 +91,17 @@ def judge(fleet: Fleet, verdict: Verdict) -> dict[str, list[str]]:
     with suppress(AssertionError):
         fleet.commands(drops)
     findings["Nothing was left behind"] = [*verdict.leftovers()]
-    moved = {method for method, state, _ in fleet.control.sql(MOVES) if state == "succeeded"}
-    findings["Tenants did move"] = [f"no {way} move succeeded" for way in {"clone", "live"} - moved]
+    findings["Moves failed only as a kill makes them fail"] = [
+        f"job {job}: {message}"
+        for job, cause, message in fleet.control.sql(FAILURES)
+        if cause not in CAUSED_BY_A_KILL
+    ]
+    untried = set(product(["postgres", "mysql"], ["clone", "live"])) - {*fleet.control.sql(MOVED)}
+    spared = {*fleet.servers, *VICTIMS} - {kill.victim for kill in verdict.kills}
+    findings["Tenants did move, and everything was killed"] = [
+        *(f"no {method} move succeeded on {engine}" for engine, method in untried),
+        *(f"nothing killed the {victim}" for victim in spared if seconds >= ROUND_SECONDS),
+    ]
     return findings
 
 
@@ -120,7 +143,7 @@ def main() -> None:
         verdict = exercise(fleet, options.seconds, options.seed)
         settle(fleet, verdict)
         print(f"Logs: {save_logs(fleet, verdict)}", describe(fleet, verdict), sep="\n")
-        findings = judge(fleet, verdict)
+        findings = judge(fleet, verdict, options.seconds)
     for promise, faults in findings.items():
         print(f"{'FAIL' if faults else 'pass'}  {promise}", *faults, sep="\n      ")
     sys.exit(1 if any(findings.values()) else 0)

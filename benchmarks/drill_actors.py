@@ -29,6 +29,8 @@ SERVICES = {
     "audit worker": "audit@",
     "scheduler": "beat",
 }
+# Besides the tenants' servers.
+VICTIMS = ("control", "redis", *SERVICES, "mover")
 
 
 class Exchange(NamedTuple):

@@ -17,11 +17,14 @@ class BeneficiosConfig(AppConfig):
     def ready(self) -> None:
         from tenancy.scopes import SCOPES, Scope
         from tenancy.tenant_schema import OWN_TABLES
+        from tenancy.tenants import HAS_OWN_RECORDS
 
         # Loaded when it is called, so that commands start without the audit's code.
         OWN_TABLES[self.get_model("Decision")._meta.db_table] = lambda alias: import_module(
             "beneficios.audit.table"
         ).ensure(alias)
+        revisions = self.get_model("Revision")._default_manager
+        HAS_OWN_RECORDS.append(lambda tenant: revisions.filter(tenant=tenant).exists())
         SCOPES["benefits:read"] = Scope(
             _("Read benefits, branches and customer types"),
             f"beneficios.view_every_tenant {on_records('view')}",

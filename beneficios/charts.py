@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import NamedTuple
 
+from django.template.defaultfilters import floatformat
+
 from beneficios.rules import money
 
 
@@ -21,8 +23,7 @@ class Chart(NamedTuple):
 
 def chart(title: str, starts: list[datetime], values: list[int], decimals: int) -> Chart:
     def text(value: int) -> str:
-        whole, point, fraction = money.to_text(value, decimals).partition(".")
-        return f"{int(whole):,}{point}{fraction}"
+        return floatformat(money.to_text(value, decimals), f"{decimals}g")
 
     peak = max(values)
     # Rounded up, so that a single payment still shows.

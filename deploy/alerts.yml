@@ -51,7 +51,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Recovery cannot finish a job's clean-up. `recover` says why.
+          summary: Recovery cannot settle a job. `recover` says why.
 
       - alert: XoloServerNearlyFull
         expr: max by (server) (xolo_server_tenants / xolo_server_max_tenants) > 0.9

@@ -75,7 +75,7 @@ def complete_address(server: Server) -> None:
             )
         return
     if not (server.host and server.admin_user):
-        raise InvalidInput(f"the server needs a host and an admin user. {URL_FORMS}")
+        raise InvalidInput("the server needs a host and an admin user. In a URL: user@host.")
     if server.engine == Server.Engines.POSTGRES_SCHEMA and not server.path:
         raise InvalidInput("name the database that the tenants' schemas share.")
     if server.engine == Server.Engines.MYSQL:

@@ -1,5 +1,6 @@
 """Adopting tenants, changing their status, and unregistering them. No database is changed."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,9 @@ from tenancy.models import JournalEntry, KeptCopy, LogEntry, Server, Tenant
 from tenancy.models.tenants import DEFAULT_MESSAGE
 from tenancy.servers import is_same_server, take_slot
 from tenancy.validation import validate
+
+# Other apps add theirs. Each says whether the tenant has work that only the control database holds.
+HAS_OWN_RECORDS: list[Callable[[Tenant], bool]] = []
 
 
 def not_found(slug: str) -> TenantNotFound:
@@ -247,9 +251,18 @@ def unregister(tenant: Tenant) -> None:
     tenant.delete()
 
 
-def remove_tenant(slug: str, actor: str = "") -> None:
+def has_own_records(tenant: Tenant) -> bool:
+    return any(has(tenant) for has in HAS_OWN_RECORDS)
+
+
+def remove_tenant(slug: str, actor: str = "", typed: str = "") -> None:
     with transaction.atomic():
         tenant = lock_free_tenant(slug)
+        if typed != slug and has_own_records(tenant):
+            raise InvalidInput(
+                f'nothing was removed. Tenant "{slug}" would lose its benefits, their history and '
+                "its resolver keys for good. Export them first, then confirm with its slug."
+            )
         kept = f' Database "{tenant.database}" stays on "{tenant.server}".' if tenant.server else ""
         note(slug, "tenant.remove", f"Unregistered.{kept}", actor)
         unregister(tenant)

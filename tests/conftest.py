@@ -24,6 +24,8 @@ SETTINGS = {
     # Otherwise a subscription may wait five seconds for its worker.
     "wal_retrieve_retry_interval": "100ms",
 }
+# The session's PostgreSQL servers that have been started, by fixture.
+SHARED = {}
 
 
 @pytest.fixture(scope="session")
@@ -51,22 +53,22 @@ def control(migrated, django_db_blocker):
 
 @pytest.fixture(scope="session")
 def pg_one():
-    with Postgres(**SETTINGS) as server:
-        yield server
+    with Postgres(**SETTINGS) as SHARED["pg_one"]:
+        yield SHARED["pg_one"]
 
 
 @pytest.fixture(scope="session")
 def pg_two():
-    with Postgres(**SETTINGS) as server:
-        yield server
+    with Postgres(**SETTINGS) as SHARED["pg_two"]:
+        yield SHARED["pg_two"]
 
 
 @pytest.fixture(scope="session")
 def pg_newer():
     if not (programs := os.environ.get("XOLO_TEST_NEWER_POSTGRES")):
         pytest.skip("XOLO_TEST_NEWER_POSTGRES does not name a newer PostgreSQL's bin folder")
-    with Postgres(Path(programs), **SETTINGS) as server:
-        yield server
+    with Postgres(Path(programs), **SETTINGS) as SHARED["pg_newer"]:
+        yield SHARED["pg_newer"]
 
 
 @pytest.fixture(scope="session")
@@ -97,9 +99,13 @@ def samples():
 
 
 @pytest.fixture
-def unique():
+def unique(request):
     """A name that no other test has used on the shared servers."""
-    return f"t{secrets.token_hex(4)}"
+    yield (name := f"t{secrets.token_hex(4)}")
+    # Left to the end, they would be written out and vacuumed, and take a minute to delete.
+    for fixture in {"pg_one", "pg_two", "pg_newer"}.intersection(request.fixturenames):
+        if server := SHARED.get(fixture):
+            server.drop_databases(name)
 
 
 @pytest.fixture

@@ -25,6 +25,6 @@ def test_the_demo_shows_all_three_parts_and_can_run_again_after_any_change(xolo,
     assert given >= {"jubilados", "mie30", "club"}
 
     for slug in ("acme", "initech"):
-        xolo("tenants", "remove", slug)
+        xolo("tenants", "remove", slug, "--confirm", slug)
     assert re.search("Password: .+", first)[0] in xolo("demo").stdout
     assert [each["slug"] for each in xolo("tenants", "list", "--json").json()] == ["globex"]

@@ -1,6 +1,8 @@
 """Believable data for a first look. Each part is added once, and then left to the newcomer."""
 
 import secrets
+import shlex
+import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -83,7 +85,8 @@ def show_login(url: str) -> Iterator[str]:
     if not User.objects.filter(username="demo").exists():
         User.objects.create_superuser("demo", password=password)
     yield f"\nConsole:  {url}/admin/\nUser:     demo\nPassword: {password}"
-    yield f"Commands: XOLO_HOME={settings.XOLO_HOME} .venv/bin/python manage.py tenants list"
+    command = shlex.join([sys.executable, sys.argv[0], "tenants", "list"])
+    yield f"Commands: XOLO_HOME={shlex.quote(str(settings.XOLO_HOME))} {command}"
 
 
 def seed(url: str) -> Iterator[str]:

@@ -16,8 +16,12 @@ class ServiceFailed(XoloError):
 
 
 def supervise(
-    commands: Mapping[str, list[str]], environment: Mapping[str, str], say: Callable[[str], None]
+    commands: Mapping[str, list[str]],
+    environment: Mapping[str, str],
+    say: Callable[[str], None],
+    slowest: str,
 ) -> None:
+    """The process named `slowest` is stopped first, and the others serve until it has ended."""
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: signals.append(received))
@@ -40,7 +44,10 @@ def supervise(
                 say(f"The {name} ended with status {process.returncode}. Starting it again.")
                 running[name] = start(name)
     finally:
-        say("Stopping. A job that is running is allowed to finish.")
+        say("Stopping once the running jobs end, a move on hold too. `jobs list` shows them.")
+        first, _ = running[slowest]
+        first.terminate()
+        first.wait()
         for process, _ in running.values():
             process.terminate()
         for process, _ in running.values():

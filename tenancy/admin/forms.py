@@ -65,6 +65,8 @@ class ServerForm(forms.ModelForm):  # type: ignore[type-arg]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        if not self.instance.pk:
+            self.fields["password"].help_text = _("Stored encrypted.")
         # Jobs and events know a server by its name.
         for fixed in ("name", "engine"):
             self.fields[fixed].disabled = bool(self.instance.pk)

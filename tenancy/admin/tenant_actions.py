@@ -200,9 +200,19 @@ class Remove(Action):
     def is_offered(cls, subject: Tenant) -> bool:
         return not subject.held_by_id
 
+    def get_form_class(self) -> Any:
+        return forms.TypedNameForm if tenants.has_own_records(self.subject) else self.form_class
+
+    def explain(self) -> str:
+        loss = _(
+            "Its benefits, their history and its resolver keys are deleted for good, and its "
+            "payments are refused. To go on, type its slug."
+        )
+        return f"{self.explanation} {loss if tenants.has_own_records(self.subject) else ''}"
+
     def perform(self, form: Any) -> None:
-        tenants.remove_tenant(self.subject.slug, self.actor)
-        self.tell(f'Unregistered tenant "{self.subject}". Its data was not touched.')
+        tenants.remove_tenant(self.subject.slug, self.actor, form.cleaned_data.get("typed", ""))
+        self.tell(f'Unregistered tenant "{self.subject}". Its database was not touched.')
 
 
 class Drop(TenantAction):

@@ -94,6 +94,10 @@ class TenantList(TenantView):
         return start_job(self, given, create)
 
 
+class RemoveQuery(shapes.Input):
+    confirm = serializers.CharField(required=False, help_text="Its slug, if it has benefits.")
+
+
 class TenantDetail(TenantView):
     read_scope, write_scope = "tenants:read", "tenants:write"
 
@@ -102,10 +106,11 @@ class TenantDetail(TenantView):
         """Show a tenant's status and where it lives."""
         return self.answer(slug)
 
-    @extend_schema(responses={204: None})
+    @extend_schema(parameters=[RemoveQuery], responses={204: None})
     def delete(self, request: Request, slug: str) -> Response:
-        """Unregister a tenant. Its database stays."""
-        tenants.remove_tenant(slug, self.actor)
+        """Unregister a tenant. Its database stays; its benefits and resolver keys do not."""
+        typed = RemoveQuery.read(request.query_params).get("confirm", "")
+        tenants.remove_tenant(slug, self.actor, typed)
         return Response(status=204)
 
 

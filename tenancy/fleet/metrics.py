@@ -20,7 +20,9 @@ from prometheus_client.core import (
 
 from tenancy import tenant_schema
 from tenancy.fleet import schemas
+from tenancy.jobs.lease import EXPIRED
 from tenancy.models import Batch, BatchItem, Finding, Job, Server, ServerHealth, Tenant
+from tenancy.models.jobs import RESTORED
 from tenancy.servers import closed_servers
 
 PAUSE_BUCKETS_MS = (50, 100, 250, 500, 1000, 2500, 5000, 15_000, 60_000, 300_000, 1_800_000)
@@ -51,8 +53,9 @@ def jobs() -> Iterator[Metric]:
     for kind, state, count in sorted(set(counted) - set(unfinished)):
         ended.add_metric([kind, state], count)
     yield ended
-    stuck = Job.objects.filter(settled=False, finished_at__isnull=False).count()
-    yield GaugeMetricFamily("xolo_jobs_unsettled", "Ended jobs with clean-up left to do.", stuck)
+    untended = Q(finished_at__isnull=False) | Q(settling__has_key=RESTORED) | EXPIRED
+    stuck = Job.objects.filter(untended, settled=False).count()
+    yield GaugeMetricFamily("xolo_jobs_unsettled", "Jobs that recovery has yet to settle.", stuck)
     unended = Batch.objects.filter(state__in=Batch.UNFINISHED).order_by()
     states = unended.values_list("kind", "state").annotate(Count("pk"))
     yield gauge("xolo_batches", "Unfinished drains and migrations.", ["kind", "state"], states)

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar, TypeVar
 
 from tenancy.errors import XoloError
+from tenancy.jobs import journal
 from tenancy.jobs.run import Run
 from tenancy.tenants import write_status
 
@@ -34,6 +35,10 @@ class JobKind(ABC):
     def restore_tenant(self) -> None:
         """Inside a transaction under the lease, while the job still holds the tenant."""
         write_status(self.run.tenant, self.job.previous_status, self.job.previous_message)
+
+    def discard(self) -> None:
+        """The last step of a rollback."""
+        journal.discard_created(self.run)
 
     @abstractmethod
     def complete(self) -> None:

@@ -7,6 +7,7 @@ live database, so recovery leaves the decision to a person.
 from django.db import connection
 from django.db.models.functions import Now
 
+from tenancy.errors import WrongState
 from tenancy.jobs.run import Run
 from tenancy.models import Job, LogEntry
 from tenancy.models.jobs import RESTORED
@@ -38,6 +39,15 @@ def is_broken(job: Job) -> bool:
     return job.lineage not in ("", current())
 
 
+def require_unbroken(job: Job) -> None:
+    """For a job that was still queued. Since then it may have been run, or cancelled."""
+    if is_broken(job):
+        raise WrongState(
+            "it was queued before the control database was restored, or failed over, so it was "
+            "not run. Start it again if it is still wanted."
+        )
+
+
 def set_aside(run: Run) -> None:
     if RESTORED not in run.job.settling:
         run.job.settling[RESTORED] = DOUBT
@@ -46,5 +56,7 @@ def set_aside(run: Run) -> None:
 
 
 def vouch() -> None:
-    """The operator knows that the control database has every commit."""
-    Job.objects.filter(settled=False).update(lineage=current())
+    """The operator knows that a failover lost no commit. A dump's restore is not one."""
+    now = current()
+    same_tables = now.rpartition("/")[0] + "/"
+    Job.objects.filter(settled=False, lineage__startswith=same_tables).update(lineage=now)

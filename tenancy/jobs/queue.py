@@ -20,6 +20,7 @@ from tenancy.jobs.lease import Lease
 from tenancy.jobs.run import Watcher
 from tenancy.jobs.runner import CancelSource, execute, recover
 from tenancy.models import Event, Job, LogEntry, Tenant
+from tenancy.models.jobs import RESTORED
 
 # Its own queue, so that an hour-long move never delays recovery or an application's tasks.
 QUEUE = "xolo-jobs"
@@ -87,6 +88,8 @@ def run_if_queued(job_id: int) -> None:
 
 
 def cancel(job: Job, actor: str = "") -> None:
+    if RESTORED in job.settling:
+        raise WrongState(f"{job} cannot be cancelled. {job.problems[RESTORED]} {job.advice}")
     with transaction.atomic():
         unfinished = Job.objects.filter(pk=job.pk, state__in=[Job.State.QUEUED, Job.State.RUNNING])
         if not unfinished.filter(committed=False).update(cancel_requested=True):

@@ -47,6 +47,7 @@ def execute(
         failure = None
         try:
             run.stop_if_cancelled()
+            lineage.require_unbroken(run.job)
             kind.perform()
         except Exception as error:
             # A cancellation cuts the connections, and what they then raise is not the cause.
@@ -168,9 +169,7 @@ def roll_back(kind: JobKind) -> None:
             kind.restore_tenant()
     journal.stop_replication(run)
     if run.job.journal.filter(kind__in=["database", "role"]).exists():
-        run.attempt_step(
-            "discard", "Removing what was created.", partial(journal.discard_created, run)
-        )
+        run.attempt_step("discard", "Removing what was created.", kind.discard)
     # A tenant whose database is still fenced stays held, so that nobody can activate it.
     with run.lease.transaction(slot=None):
         if not fenced:

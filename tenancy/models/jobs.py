@@ -98,16 +98,19 @@ class Job(models.Model):
 
     @property
     def cancellable(self) -> bool:
-        return not (self.ended or self.committed or self.cancel_requested)
+        is_too_late = self.ended or self.committed or RESTORED in self.settling
+        return not (is_too_late or self.cancel_requested)
 
     @property
     def is_holding(self) -> bool:
-        return self.step == "hold" and self.cancellable and not self.cutover_requested
+        is_waiting = self.step == "hold" and self.cancellable and not self.cutover_requested
+        return is_waiting and self.standing == self.State.RUNNING
 
     @property
     def lag_ms(self) -> int | None:
         """How far a live move's target is behind, while that matters."""
-        return None if self.ended or self.committed else self.result.get("lag_ms")
+        is_replicating = self.standing == self.State.RUNNING and not self.committed
+        return self.result.get("lag_ms") if is_replicating else None
 
     @property
     def problems(self) -> dict[str, str]:

@@ -9,7 +9,7 @@ from functools import partial
 from tenancy import bus
 from tenancy.dropping import drop_fenced_source, is_live_database_missing
 from tenancy.engines.base import Clone
-from tenancy.errors import EngineError, MoveFailed, PreflightFailed
+from tenancy.errors import EngineError, MoveFailed, PreflightFailed, WrongState
 from tenancy.jobs import journal, queue
 from tenancy.jobs.kinds import JobKind, register
 from tenancy.models import Job, Server, Tenant
@@ -129,6 +129,17 @@ class Move(JobKind):
         # Conditional on the lease: a worker that stalled and was recovered must not switch.
         with self.run.commit(slot=self.job.source, result=self.job.result):
             Tenant.objects.filter(held_by=self.job).update(**method.arrival())
+
+    def discard(self) -> None:
+        # A source that does not answer, or is still hidden by its fence, tells nothing.
+        with suppress(EngineError):
+            is_back = self.job.source and "unfence" not in self.job.problems
+            if is_back and is_live_database_missing(self.run):
+                raise WrongState(
+                    "the tenant's database is missing from its server, so the target's copy may be "
+                    "the only one, and was kept. Run `restored check`."
+                )
+        super().discard()
 
     def open_up(self) -> None:
         attempt, run = self.run.attempt_step, self.run

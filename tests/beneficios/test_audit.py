@@ -234,7 +234,7 @@ def test_a_stop_without_a_broker_parks_its_rows_in_the_control_database(shop, mo
 
 def test_a_removed_tenants_rows_are_counted_as_lost(shop):
     shop.pay()
-    remove_tenant("acme")
+    remove_tenant("acme", typed="acme")
     consume()
     assert (ledger.balance(), AuditLoss.objects.get().reason) == ((1, 0, 0, 1), "tenant_removed")
 

@@ -195,7 +195,7 @@ def test_a_branch_that_a_benefit_lists_goes_only_with_its_tenant(shop):
     with pytest.raises(RestrictedError):
         row(shop, Branch, "norte").delete()
     shop.pay()
-    remove_tenant("acme")
+    remove_tenant("acme", typed="acme")
     assert shop.post().status_code == 401
 
 

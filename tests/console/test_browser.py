@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from beneficios.models import Benefit
 from tenancy import tenants
 from tenancy.jobs import queue
-from tenancy.models import Server
+from tenancy.models import ApiToken, Server
 from tenancy.templatetags.console import page_of
 from tests.beneficios.conftest import new_shop, resolver, shop  # noqa: F401
 from tests.beneficios.examples import request
@@ -140,3 +140,14 @@ def test_every_page_fits_a_phone_in_the_dark_and_asks_no_other_host(xolo, page, 
             faults.append(f"{address} is too wide")
     assert len(addresses) > 25
     assert faults == []
+
+
+@pytest.mark.slow
+def test_reloading_a_new_secret_issues_no_second_one(xolo, page):
+    page.goto(f"{xolo.web().url}/admin/tenancy/apitoken/create/")
+    page.get_by_label("Name").fill("tool")
+    page.get_by_label("lookup:read").check()
+    page.get_by_role("button", name="Create a token").click()
+    expect(page.get_by_label("The secret")).to_be_visible()
+    page.reload()
+    assert ApiToken.objects.count() == 1

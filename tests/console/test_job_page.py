@@ -6,9 +6,11 @@ import pytest
 from django.utils import timezone
 
 from tenancy.admin import progress
+from tenancy.fleet import metrics
 from tenancy.jobs import queue
 from tenancy.models import Job, Server
 from tenancy.templatetags.console import page_of
+from tenancy.tenants import set_status
 
 
 def states(page):
@@ -70,3 +72,20 @@ def test_a_job_whose_lease_has_run_out_is_shown_as_stalled(sqlite, console):
         Job.objects.update(state="running", lease_expires_at=expiry)
         for address in (page_of(job), "/admin/"):
             assert ("xolo-stalled" in console.get(address).text) == is_stalled
+
+
+def test_a_dead_move_on_hold_offers_no_cutover_and_raises_the_alert(sqlite, console):
+    job = queue.in_background(sqlite.request())
+    Job.objects.update(state="running", step="hold", lease_expires_at=timezone.now())
+    page = console.get(page_of(job))
+    assert [button.label for button in page.context["buttons"]] == ["Cancel job"]
+    assert "Caught up" not in page.text
+    [unsettled] = [each for each in metrics.jobs() if each.name == "xolo_jobs_unsettled"]
+    assert unsettled.samples[0].value == 1
+
+
+def test_a_job_that_leaves_its_tenant_closed_offers_to_activate_it(sqlite, console):
+    set_status(sqlite.slug, "maintenance")
+    assert f"{page_of(sqlite.tenant).removesuffix('change/')}activate/" in (
+        console.get(page_of(sqlite.moved())).text
+    )

@@ -194,3 +194,8 @@ def test_a_lists_footer_counts_rows_whatever_the_list_is_called(console, sqlite)
         Finding.objects.create(server=sqlite.source.server, kind="unowned", name=name)
     page = " ".join(console.get("/admin/tenancy/finding/").text.split())
     assert ("2 rows" in page, "2 health" in page) == (True, False)
+
+
+@pytest.mark.parametrize("query", ["q=nobody", "status__exact=failed"])
+def test_a_search_or_a_filter_that_matches_nothing_says_so(console, sqlite, query):
+    assert "Nothing matches" in console.get(f"/admin/tenancy/tenant/?{query}").text

@@ -41,6 +41,19 @@ def test_only_operators_hold_the_named_permissions_and_migrate_restores_a_group(
     assert "change_user" not in held_by(OPERATOR)
 
 
+def test_a_tenant_loses_its_benefits_only_with_its_slug_typed(pair, console, xolo):
+    acme, _ = pair
+    api, page = bearer("tenants:write"), f"/admin/tenancy/tenant/{acme.pk}/remove/"
+    assert "would lose its benefits" in xolo("tenants", "remove", "acme", status=1).stderr
+    assert api.delete("/api/v1/tenants/acme/").status_code == 400
+    assert "deleted for good" in console.post(page, {"typed": "globex"}).text
+    assert Benefit.objects.count() == 2
+
+    assert console.post(page, {"typed": "acme"}).status_code == 302
+    assert api.delete("/api/v1/tenants/globex/?confirm=globex").status_code == 204
+    assert Benefit.objects.count() == 0
+
+
 def test_an_editor_changes_their_own_tenant_and_finds_no_other(pair):
     acme, globex = pair
     editor = member_of(EDITOR, tenants=[acme])
@@ -60,7 +73,7 @@ def test_an_editor_changes_their_own_tenant_and_finds_no_other(pair):
     assert editor.get(lookup).status_code == 403
 
     # Having no tenant left must not mean having them all.
-    remove_tenant("acme")
+    remove_tenant("acme", typed="acme")
     assert editor.get(f"{BENEFITS}/benefit/").context["cl"].result_count == 0
 
 

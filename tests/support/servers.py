@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -117,6 +118,13 @@ class Postgres:
 
     def databases(self) -> set[str]:
         return {name for (name,) in self.sql("SELECT datname FROM pg_database")}
+
+    def drop_databases(self, prefix: str) -> None:
+        """As far as it can: a test may have left the server down, or a slot in a database."""
+        with suppress(psycopg.Error), self.connect() as connection:
+            listing = "SELECT quote_ident(datname) FROM pg_database WHERE starts_with(datname, %s)"
+            for (name,) in connection.execute(listing, [prefix]).fetchall():
+                connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
     def roles(self) -> set[str]:
         return {name for (name,) in self.sql("SELECT rolname FROM pg_roles")}

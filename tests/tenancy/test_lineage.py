@@ -10,6 +10,11 @@ from tests.support.processes import faulty, stopped_at
 from tests.support.servers import Postgres, wait_for
 
 EXPIRE = "UPDATE tenancy_job SET lease_expires_at = now()"
+QUEUE_A_DROP = """
+from django.db import transaction
+from tenancy.dropping import request_drop
+transaction.atomic(request_drop)({0!r}, {0!r})
+"""
 
 
 @pytest.fixture
@@ -34,6 +39,8 @@ def moving(slug):
 
 
 def test_recovery_after_a_restore_spares_the_live_database(xolo, host, pg_two, unique):
+    xolo("tenants", "create", spared := f"{unique}b", "--server", "two")
+    xolo("shell", "-c", QUEUE_A_DROP.format(spared))
     mover = stopped_at(xolo, "switch", *moving(unique))
     dump = [host.programs / "pg_dump", xolo.environment["XOLO_DATABASE_URL"]]
     backup = subprocess.run(dump, check=True, capture_output=True, text=True).stdout
@@ -43,9 +50,13 @@ def test_recovery_after_a_restore_spares_the_live_database(xolo, host, pg_two, u
 
     host.sql("CREATE DATABASE restored")
     host.psql(backup, "restored")
-    host.sql(EXPIRE, "restored")
+    host.sql(f"{EXPIRE} WHERE state = 'running'", "restored")
     xolo.environment["XOLO_DATABASE_URL"] = host.url(f"postgres:{host.password}", "restored")
-    assert "run `restored check`" in xolo("recover", status=1).stderr
+    xolo("shell", "-c", "from tenancy.jobs import queue; queue.run_if_queued(3)")
+    assert "so it was not run" in xolo("jobs", "show", "3").stdout
+    assert spared in pg_two.databases()
+    assert "run `restored check`" in xolo("recover", "--nothing-was-lost", status=1).stderr
+    assert "cannot be cancelled" in xolo("jobs", "cancel", "4", status=1).stderr
     xolo("restored", "check")
     xolo("restored", "locate", unique, "--server", "two")
     xolo("tenants", "activate", unique)
@@ -53,6 +64,7 @@ def test_recovery_after_a_restore_spares_the_live_database(xolo, host, pg_two, u
     assert pg_two.sql("TABLE since", unique) == [(1,)]
 
 
+@pytest.mark.slow
 def test_after_a_failover_recovery_waits_for_the_operators_word(xolo, host, pg_two, unique):
     faulty(xolo, "SIGKILL", "switch", *moving(unique)).wait(-signal.SIGKILL)
     host.crash()

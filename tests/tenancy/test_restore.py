@@ -54,7 +54,14 @@ def test_a_backup_from_just_before_a_switch_does_not_undo_the_move(scene, backup
     check_and_locate(scene)
 
 
-def test_nor_does_one_from_the_middle_of_a_live_move(postgres_sites, unique, backup):
+def test_recovery_without_the_check_never_drops_the_only_copy(scene, backup):
+    restore_after_a_move(scene, backup, "switch", drop_source=True)
+    [job] = recover_now()
+    assert "may be the only one" in job.problems["discard"]
+    assert scene.target.sql("SELECT 1 FROM customers WHERE name = 'since'", scene.database)
+
+
+def test_a_backup_from_the_middle_of_a_live_move_does_not_undo_it(postgres_sites, unique, backup):
     scene = LiveScene(*postgres_sites, unique)
     restore_after_a_move(scene, backup, "replicate")
     check_and_locate(scene)

@@ -19,8 +19,8 @@ try:
     from MySQLdb.constants import FIELD_TYPE
 except ImportError as error:
     raise EngineError(
-        "MySQL and MariaDB servers need the mysqlclient driver. Install it with "
-        f"`pip install 'xolo[mysql]'` ({error})."
+        "MySQL and MariaDB servers need Xolo's mysql extra. In its checkout, run "
+        f"`pip install '.[mysql]'` ({error})."
     ) from error
 
 DEADLOCK, LOCK_TIMEOUT, NO_SUCH_THREAD, NOT_YOUR_THREAD = 1213, 1205, 1094, 1095

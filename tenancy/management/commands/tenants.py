@@ -61,7 +61,8 @@ class Command(BatchCommand):
         command("hostname", "Set a tenant's own domain, or clear it.").add_argument(
             "hostname", nargs="?", default=""
         )
-        command("remove", "Unregister a tenant. Its database stays.")
+        remove = command("remove", "Unregister a tenant. Its database stays; its benefits do not.")
+        remove.add_argument("--confirm", metavar="SLUG", default="", help="if it has benefits")
         drop = command("drop", "Unregister a tenant and drop its database for good.")
         drop.add_argument("--confirm", metavar="DB", default="", help="the name of the database")
         migrate = subcommand("migrate", "Run the migrations of many tenants. Ctrl-C pauses that.")
@@ -170,11 +171,11 @@ class Command(BatchCommand):
         tenants.set_hostname(slug, hostname, self.actor)
         self.do_show(slug)
 
-    def do_remove(self, slug: str, **_: Any) -> None:
-        tenants.remove_tenant(slug, self.actor)
+    def do_remove(self, slug: str, confirm: str, **_: Any) -> None:
+        tenants.remove_tenant(slug, self.actor, confirm)
         self.show(
             {"slug": slug, "removed": True},
-            f'Unregistered tenant "{slug}". Its data was not touched.',
+            f'Unregistered tenant "{slug}". Its database was not touched.',
         )
 
     def do_drop(self, slug: str, confirm: str, **_: Any) -> None:

@@ -1,9 +1,11 @@
 """A live move, on every engine that has one."""
 
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from urllib.request import urlopen
 
 import pytest
 from django.db import connection
@@ -13,6 +15,7 @@ from django.urls import path, reverse
 
 from tenancy import tenants
 from tenancy.errors import InvalidInput, TenantUnavailable
+from tenancy.jobs import queue
 from tenancy.models import Job, KeptCopy, Tenant
 from tenancy.moves import live as live_steps
 from tenancy.moves.options import MoveOptions
@@ -178,6 +181,21 @@ def test_a_held_move_shows_its_lag_and_cuts_over_when_asked(live, xolo, console)
     assert "Both sides were equal" in page
     assert "is not holding" in xolo("jobs", "cutover", job.pk, status=1).stderr
     live.assert_lives_on(live.target)
+
+
+@pytest.mark.slow
+def test_serve_answers_until_its_held_move_has_ended(postgres, xolo):
+    web = xolo.serve()
+    job = queue.in_background(postgres.request(hold=True))
+    wait_for(lambda: Job.objects.get().is_holding, 60)
+    web.signal(signal.SIGTERM)
+    wait_for(lambda: "Stopping" in web.stderr)
+    time.sleep(2)
+    with urlopen(f"{web.url}/healthz") as answer:
+        assert answer.status == 200
+    xolo("jobs", "cutover", job.pk)
+    web.wait()
+    postgres.assert_lives_on(postgres.target)
 
 
 def test_a_held_move_can_be_cancelled(live, xolo):

@@ -84,4 +84,6 @@ class Command(XoloCommand):
                 "CELERY_SKIP_CHECKS": "1",
             },
             self.say,
+            # A move can take an hour, and payments must be answered meanwhile.
+            slowest="job worker",
         )
