@@ -70,6 +70,14 @@ def test_a_moves_log_is_stored_in_english_and_told_in_spanish(postgres, live):
             "Falló el paso conservar origen: se canceló.",
         ),
         ("TENANCY_JOB_CANCELLED: it was cancelled.", "TENANCY_JOB_CANCELLED: se canceló."),
+        (
+            "models[g1].graph: ambiguous ID at /id; add a serialized override",
+            "models[g1].graph: ID ambiguo en /id; agregue un reemplazo",
+        ),
+        (
+            'orphan: quota.id: 7 distinct values; examples: "a"; 6 omitted',
+            'huérfano: quota.id: 7 valores distintos; ejemplos: "a"; se omiten 6',
+        ),
         # A name stays as it is, even if it is one of Xolo's words or messages.
         ("Copied branch: 3,000 rows.", "Se copió branch: 3\xa0000 filas."),
         ('Forgot server "it was cancelled.".', 'Se olvidó el servidor "it was cancelled.".'),
