@@ -36,6 +36,8 @@ FAILURES = """SELECT job_id, data ->> 'cause', message FROM tenancy_logentry
 CAUSED_BY_A_KILL = {
     # A dead mover, a tenants' server that is down, and one that is too slow.
     "TENANCY_ERROR", "TENANCY_PREFLIGHT_FAILED", "TENANCY_DATABASE_ERROR", "TENANCY_CUTOVER_MISSED",
+    # The refusal to overwrite a kept copy, when a kill stopped its drop.
+    "TENANCY_TENANT_MOVE_FAILED",
     # The control database.
     "OperationalError", "InterfaceError",
 }  # fmt: skip
