@@ -154,6 +154,7 @@ def test_a_row_that_a_trigger_refuses_is_dropped_alone(new_shop, pg_one, unique)
     assert ledger.balance() == Balance(3, 2, 0, 1)
 
 
+@pytest.mark.slow
 def test_mysql_takes_a_backlog_of_the_largest_requests_and_refuses_a_row_alone(
     new_shop, mysql_one, unique
 ):

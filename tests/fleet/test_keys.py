@@ -102,6 +102,7 @@ def test_a_running_process_follows_a_new_key(postgres, xolo, settings):
     postgres.moved()
 
 
+@pytest.mark.slow
 def test_the_deployment_check_is_clean_in_production_and_names_a_wrong_key(
     xolo, pg_one, redis_server, unique
 ):

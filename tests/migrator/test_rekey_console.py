@@ -16,6 +16,7 @@ from tests.migrator.test_shared_servers import AdoptedSchema, Schema
 from tests.tenancy.test_browser import press
 
 
+@pytest.mark.slow
 def test_an_operator_discovers_converts_and_reverts_in_the_browser(xolo, page, pg_one, unique):
     def confirm(action):
         press(page, action)

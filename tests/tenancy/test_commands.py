@@ -100,6 +100,7 @@ def test_a_terminal_shows_a_bar_for_each_table(postgres, xolo):
 
 
 @pytest.mark.parametrize("unbuffered", ["", "1"])
+@pytest.mark.slow
 def test_a_reader_that_leaves_causes_no_traceback_and_stops_no_move(sqlite, xolo, unbuffered):
     def run(*arguments, stderr=subprocess.PIPE):
         return subprocess.run(

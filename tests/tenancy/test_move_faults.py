@@ -10,6 +10,7 @@ from tenancy.errors import EngineError, WrongState
 from tenancy.jobs import journal, queue
 from tenancy.models import Job, KeptCopy, Tenant
 from tenancy.moves import move
+from tests.support.marks import slow_for
 from tests.support.processes import faulty, stopped_at
 from tests.support.scene import recover_now
 from tests.support.servers import wait_for
@@ -26,9 +27,12 @@ AFTER_THE_SWITCH = [
     "drop_source",
     "release_slot",
 ]
+NEARLY_REPEATED = {
+    "lock", "preflight", "drain", "create", "schema", "copy", "sequences", "publish", "keep_target",
+}  # fmt: skip
 
 
-@pytest.mark.parametrize("point", BEFORE_THE_SWITCH + AFTER_THE_SWITCH)
+@pytest.mark.parametrize("point", slow_for(NEARLY_REPEATED, BEFORE_THE_SWITCH + AFTER_THE_SWITCH))
 def test_a_killed_mover_is_recovered(scene, xolo, point):
     mover = faulty(xolo, "SIGKILL", point, *scene.command, "--drop-source").wait(-signal.SIGKILL)
     [job] = recover_now()
@@ -131,7 +135,9 @@ def test_serve_recovers_by_itself_and_sends_a_lost_message_again(postgres, xolo,
     postgres.assert_no_secret_in(web.wait().stderr)
 
 
-@pytest.mark.parametrize("point", ["fence", "create", "copy", "verify", "switch"])
+@pytest.mark.parametrize(
+    "point", slow_for({"create", "verify"}, ["fence", "create", "copy", "verify", "switch"])
+)
 def test_a_stalled_mover_that_wakes_after_recovery_changes_nothing(scene, xolo, point):
     mover = stopped_at(xolo, point, *scene.command, "--drop-source")
     recover_now()

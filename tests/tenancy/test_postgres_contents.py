@@ -49,6 +49,7 @@ def test_a_case_arrives_whole(postgres, file):
 
 
 @pytest.mark.parametrize("file", cases("postgres"))
+@pytest.mark.slow
 def test_a_case_arrives_on_a_newer_major_version(control, pg_one, pg_newer, unique, file):
     move_case(Scene(PostgresSite("one", pg_one), PostgresSite("two", pg_newer), unique), file)
 

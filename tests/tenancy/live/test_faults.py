@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from tenancy.models import Job
+from tests.support.marks import slow_for
 from tests.support.processes import faulty, stopped_at
 from tests.support.scene import recover_now
 
@@ -22,9 +23,10 @@ AFTER_THE_SWITCH = [
     "drop_source",
 ]
 ON_POSTGRES_ONLY = {"journal-replication", "detach_source", "detach_target"}
+NEARLY_REPEATED = {"create", "verify", "cutover", "activate", "detach_target"}
 
 
-@pytest.mark.parametrize("point", BEFORE_THE_SWITCH + AFTER_THE_SWITCH)
+@pytest.mark.parametrize("point", slow_for(NEARLY_REPEATED, BEFORE_THE_SWITCH + AFTER_THE_SWITCH))
 def test_a_killed_mover_is_recovered(live, bank, xolo, point):
     if point in ON_POSTGRES_ONLY and live.source.server.engine != "postgres":
         pytest.skip("only the mover replicates, so there is no such step")

@@ -7,6 +7,8 @@ from contextlib import closing, suppress
 import MySQLdb
 import pytest
 
+from tests.support.marks import slow_for
+
 SCHEMA = """
     CREATE TABLE parent (id int PRIMARY KEY, n int, label varchar(20) UNIQUE);
     CREATE TABLE child (id int AUTO_INCREMENT PRIMARY KEY, parent int,
@@ -61,7 +63,7 @@ def rows(host, database):
     return [sorted(host.sql(f"SELECT * FROM {name}", database), key=repr) for name in TABLES]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", slow_for(SEEDS[1:], SEEDS))
 def test_the_copy_holds_the_tenants_committed_rows_and_no_others(mysql, seed):
     source, target = mysql.source.host, mysql.target.host
     neighbour, chance = f"{mysql.database}_next", random.Random(seed)

@@ -124,6 +124,7 @@ def test_every_kind_of_change_arrives_once(request, control, pg_one, unique, ste
         "ALTER ROLE {database}_app CONNECTION LIMIT 50",
     ],
 )
+@pytest.mark.slow
 def test_no_kind_of_ddl_is_lost(postgres, change):
     job, _ = move_while(postgres, "cutover", change.format(database=postgres.database))
     assert "changed during the move" in job.error
